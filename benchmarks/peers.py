@@ -1,0 +1,39 @@
+"""The models that survscore is measured against, each returning risks for the test table."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from lifelines import CoxPHFitter
+from sksurv.ensemble import RandomSurvivalForest
+from sksurv.util import Surv
+
+
+def columns(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    both = pd.concat([train, test]).drop(columns=["time", "event"])
+    x = pd.get_dummies(both, drop_first=True).astype(float)
+    return x.iloc[: len(train)].copy(), x.iloc[len(train) :].copy()
+
+
+def cox(train: pd.DataFrame, test: pd.DataFrame, splines: bool = False) -> np.ndarray:
+    """With `splines`, three-knot restricted cubic ones at the 10th, 50th and 90th centiles."""
+    x, new = columns(train, test)
+    for name in [name for name in x if splines and x[name].nunique() > 5]:
+        a, b, c = x[name].quantile([0.1, 0.5, 0.9])
+        if a == b or b == c:
+            a, b, c = x[name][x[name] != b].quantile([0.1, 0.5, 0.9])
+        for part in (x, new):
+            low, mid, high = (np.maximum(part[name] - knot, 0) ** 3 for knot in (a, b, c))
+            part[name + "'"] = (low - (mid * (c - a) - high * (b - a)) / (c - b)) / (c - a) ** 2
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        fitted = CoxPHFitter().fit(
+            x.assign(time=train["time"], event=train["event"]), "time", "event"
+        )
+    return fitted.predict_log_partial_hazard(new).to_numpy()
+
+
+def forest(train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    x, new = columns(train, test)
+    model = RandomSurvivalForest(100, min_samples_leaf=15, random_state=0, low_memory=True)
+    return model.fit(x, Surv.from_arrays(train["event"] == 1, train["time"])).predict(new)

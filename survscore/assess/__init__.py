@@ -1,0 +1,1 @@
+"""Judging a model: measures, validation, the Cox comparison and the bootstrap."""

@@ -1,0 +1,101 @@
+"""The three kinds of survival curve of a set of ordered groups."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survscore.curves.smoothing import Smooth, smooth_curves
+from survscore.curves.steps import event_times, ordered_steps, solved_steps
+from survscore.errors import SurvscoreError
+from survscore.inputs.options import Options
+from survscore.numerics.kaplan_meier import KaplanMeier, by_group
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Life tables, lowest risk first. `solved` holds the steps where a solver gave them."""
+
+    tables: tuple[KaplanMeier, ...]
+    solved: np.ndarray | None
+
+    @cached_property
+    def _curves(self) -> tuple[np.ndarray, np.ndarray]:
+        times = event_times(self.tables)
+        values = ordered_steps(self.tables, times) if self.solved is None else self.solved
+        return times, np.vstack([np.ones(len(self.tables)), values])
+
+    @property
+    def ends(self) -> np.ndarray:
+        """Where each curve stops being known. Even one at 0 stops with the cohort's follow-up."""
+        last = max(table.last_time for table in self.tables)
+        return np.minimum([table.end for table in self.tables], last)
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        knots, values = self._curves
+        return np.where(
+            times[:, None] <= self.ends, values[np.searchsorted(knots, times, "right")], np.nan
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    steps: Steps
+    smooth: Smooth
+    horizons: tuple[float, ...]
+
+    @property
+    def tables(self) -> tuple[KaplanMeier, ...]:
+        return self.steps.tables
+
+    def survival(self, times: np.ndarray, kind: str = "smooth") -> np.ndarray:
+        """(times, groups); NaN past a group's follow-up."""
+        if kind == "km":
+            survival = np.column_stack([table.survival(times) for table in self.tables])
+        else:
+            survival = self.steps.at(times) if kind == "step" else self.smooth.at(times)
+        return np.where(times[:, None] <= self.steps.ends, survival, np.nan)
+
+
+def fit_curves(
+    time: np.ndarray,
+    event: np.ndarray,
+    group: np.ndarray,
+    patient: np.ndarray,
+    options: Options,
+    solver: str = "direct",
+) -> Curves:
+    """Steps 3 and 4 for the groups 0, 1, ..., none empty. Rows are in time order."""
+    if time.max() == 0 or not event.any():
+        raise SurvscoreError("Survival curves need at least one event and one time above 0.")
+    tables = by_group(time, event, group, int(group.max()) + 1)
+    by_solver = options.order == "jumps" or solver == "cvxpy"
+    steps = Steps(tables, solved_steps(tables, options.order) if by_solver else None)
+    horizons = options.horizons or default_horizons(time, event, float(steps.ends.min()))
+    smooth = smooth_curves(
+        tables,
+        steps.at,
+        time,
+        event,
+        group,
+        patient,
+        horizons=np.array(horizons),
+        cv=options.cv,
+        seed=options.seed,
+        solver=solver,
+    )
+    return Curves(steps, smooth, horizons)
+
+
+def default_horizons(time: np.ndarray, event: np.ndarray, common_end: float) -> tuple[float, ...]:
+    """Two round times: the last at which a fifth are still followed, and one about half as late."""
+    middle = np.median(time[event]) or time.max() or 1.0
+    late = _round_down(max(min(np.quantile(time, 0.8), common_end), middle))
+    early = _round_down(late / 2)
+    return (early, late) if (time[event] <= early).sum() >= 5 else (late,)
+
+
+def _round_down(value: float) -> float:
+    power = int(np.floor(np.log10(value)))
+    rounds = [float(f"{lead}e{power + shift}") for shift in (-1, 0) for lead in (1, 2, 3, 5)]
+    return max(candidate for candidate in rounds if candidate <= value)

@@ -1,0 +1,114 @@
+"""Risk for every value of an index, without groups.
+
+The model is Cox's, with the index as its one predictor. Its log hazard is a straight line, or a
+broken line with two knots; and it holds throughout, or is fitted apart in three periods of
+follow-up. Each refinement is used only where it is clearly better. No slope is ever negative, so
+risk never falls with the index or with time, and neighbouring totals inform one another.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from survscore.numerics.cox import Cox, fit_cox
+from survscore.numerics.kaplan_meier import Z95
+
+_EVENTS_PER_PART = 50
+_GAIN_PER_SLOPE = 1.5  # in log likelihood: the 5% point of the test for two more slopes, halved
+_RIDGE = 0.01  # keeps a slope finite where the index orders the events perfectly
+
+
+@dataclass(frozen=True, eq=False)
+class Period:
+    """The hazard in one stretch of follow-up. `knots` lie on the scale of risk."""
+
+    cox: Cox
+    knots: tuple[float, ...]
+
+    @property
+    def merit(self) -> float:
+        return self.cox.loglik - _GAIN_PER_SLOPE * len(self.cox.coef)
+
+    def basis(self, risk: np.ndarray) -> np.ndarray:
+        return _pieces(risk, self.knots)[:, : len(self.cox.coef)]
+
+    def hazard(self, risk: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self.cox.cumulative_hazard(self.basis(risk), times)
+
+    def hazard_variance(self, risk: np.ndarray, at: float) -> np.ndarray:
+        if at < self.cox.time[0]:
+            return np.zeros(len(risk))
+        variance, centre = self.cox.log_hazard_terms(at)
+        offset = self.basis(risk) - centre
+        relative = variance + ((offset @ self.cox.covariance) * offset).sum(axis=1)
+        return relative * self.hazard(risk, np.array([at]))[:, 0] ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class RiskModel:
+    """`sign` turns the index into risk."""
+
+    periods: tuple[Period, ...]
+    sign: int
+    last_time: float
+
+    @property
+    def flat(self) -> bool:
+        """Whether risk does not rise with the index at all, so that everyone gets the same."""
+        return not any(len(period.cox.coef) for period in self.periods)
+
+    def _hazard(self, index: np.ndarray, times: np.ndarray) -> np.ndarray:
+        hazard = np.sum(
+            [period.hazard(self.sign * index, times) for period in self.periods], axis=0
+        )
+        return np.where(np.isnan(index)[:, None] | (times > self.last_time), np.nan, hazard)
+
+    def survival(self, index: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """(patients, times); NaN for a missing index and past the follow-up."""
+        position, distinct = pd.factorize(index, use_na_sentinel=False)
+        return np.exp(-self._hazard(distinct, times)).take(position, axis=0)
+
+    def interval(self, index: np.ndarray, at: float) -> tuple[np.ndarray, np.ndarray]:
+        """95% limits of survival on the log(-log) scale, with the index taken as fixed."""
+        hazard = self._hazard(index, np.array([at]))[:, 0]
+        variance = sum(period.hazard_variance(self.sign * index, at) for period in self.periods)
+        spread = np.exp(
+            np.minimum(Z95 * np.sqrt(variance) / np.where(hazard > 0, hazard, np.nan), 200)
+        )
+        return np.exp(-hazard * spread), np.exp(-hazard / spread)
+
+
+def fit_risk(index: np.ndarray, sign: int, time: np.ndarray, event: np.ndarray) -> RiskModel:
+    risk = sign * index
+    choices = [[_period(risk, time, event)]]
+    if event.sum() >= 3 * _EVENTS_PER_PART and len(choices[0][0].cox.coef):
+        ends = [-np.inf, *_thirds(time[event]), np.inf]
+        parts = [(time > start, event & (time <= stop)) for start, stop in itertools.pairwise(ends)]
+        choices.append(
+            [_period(risk[rows], time[rows], e[rows]) for rows, e in parts if e[rows].any()]
+        )
+    best = max(choices, key=lambda periods: sum(period.merit for period in periods))
+    return RiskModel(tuple(best), sign, float(time.max()))
+
+
+def _period(risk: np.ndarray, time: np.ndarray, event: np.ndarray) -> Period:
+    shapes: list[tuple[float, ...]] = [()]
+    if event.sum() >= 2 * _EVENTS_PER_PART:
+        shapes.append(tuple(k for k in _thirds(risk[event]) if risk.min() < k < risk.max()))
+    fits = [(fit_cox(_pieces(risk, knots), time, event, _RIDGE), knots) for knots in shapes]
+    rising = [Period(cox, knots) for cox, knots in fits if cox and (cox.coef > 0).all()]
+    if rising:
+        return max(rising, key=lambda period: period.merit)
+    flat = fit_cox(np.empty((len(time), 0)), time, event)
+    assert flat is not None
+    return Period(flat, ())
+
+
+def _thirds(values: np.ndarray) -> list[float]:
+    return np.unique(np.quantile(values, [1 / 3, 2 / 3], method="nearest")).tolist()
+
+
+def _pieces(risk: np.ndarray, knots: tuple[float, ...]) -> np.ndarray:
+    return np.clip(risk[:, None], [-np.inf, *knots], [*knots, np.inf])

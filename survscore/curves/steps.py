@@ -1,0 +1,70 @@
+"""Step 3, eq. 6-10: step curves that never cross. Group 0 has the lowest risk."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from survscore.errors import SurvscoreError
+from survscore.numerics.convex import solve_convex
+from survscore.numerics.kaplan_meier import KaplanMeier
+
+_LARGEST_PROGRAM = 50_000  # event times by groups, for cvxpy
+
+
+def event_times(tables: Sequence[KaplanMeier]) -> np.ndarray:
+    return np.unique(np.concatenate([table.time for table in tables]))
+
+
+def in_order(survival: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The nearest (times, groups) array that falls along both axes; NaN is unknown.
+
+    At each time this is the weighted isotonic regression over the groups still known, by its
+    min-max formula. A curve that loses a pooled partner keeps its value rather than rise.
+    """
+    known = ~np.isnan(survival)
+    result = survival.copy()
+    crossed = (survival > np.fmin.accumulate(survival, axis=1)).any(axis=1)
+    weight = known[crossed] * weights
+    mass = weight * np.nan_to_num(survival[crossed])
+    pooled = np.full(weight.shape, np.nan)
+    for first in range(len(weights)):
+        total = weight[:, first:].cumsum(axis=1)
+        means = mass[:, first:].cumsum(axis=1) / np.where(total > 0, total, np.nan)
+        highest = np.fmax.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+        pooled[:, first:] = np.fmin(pooled[:, first:], highest)
+    result[crossed] = np.where(known[crossed], pooled, np.nan)
+    return np.minimum.accumulate(result, axis=0)
+
+
+def ordered_steps(tables: Sequence[KaplanMeier], times: np.ndarray) -> np.ndarray:
+    """Eq. 10 with the curves ordered, which needs no solver. `times` holds every event time."""
+    survival = np.column_stack([table.survival(times) for table in tables])
+    return in_order(survival, np.array([table.n for table in tables]))
+
+
+def solved_steps(tables: Sequence[KaplanMeier], order: str) -> np.ndarray:
+    """Eq. 10 as a quadratic program, at the event times: on the "curves" or, as printed, "jumps".
+
+    Within a group, eq. 10's squares sum to n (F_RR - F)² plus a constant, and F_RR is 1 - KM.
+    """
+    import cvxpy as cp
+
+    times = event_times(tables)
+    if len(times) * len(tables) > _LARGEST_PROGRAM:
+        raise SurvscoreError(
+            f"Eq. 10 through cvxpy takes at most {_LARGEST_PROGRAM:,} event times by groups, and "
+            f"here there are {len(times) * len(tables):,}. Round the times, or use order='curves'."
+        )
+    target = 1 - np.column_stack([table.survival(times) for table in tables])
+    sizes = np.array([table.n for table in tables])
+    weight = ~np.isnan(target) * np.sqrt(sizes / sizes.mean())
+    cumulative = cp.Variable((len(times) + 1, len(tables)))
+    f, v = cumulative[1:], cumulative[1:] - cumulative[:-1]
+    constraints = [cumulative[0] == 0, v >= 0, f[-1] <= 1]
+    if len(tables) > 1:
+        ordered = v if order == "jumps" else f
+        constraints.append(ordered[:, 1:] - ordered[:, :-1] >= 0)
+    objective = cp.sum_squares(cp.multiply(weight, np.nan_to_num(target) - f))
+    solve_convex(cp.Problem(cp.Minimize(objective), constraints), "Eq. 10", tolerance=1e-12)
+    survival = np.where(np.isnan(target), np.nan, np.clip(1 - np.asarray(f.value), 0, 1))
+    return in_order(survival, sizes)

@@ -1,0 +1,131 @@
+"""Four public cohorts from R's `survival` package, and a simulator with planted thresholds.
+
+`CREDITS.md` in this folder gives each cohort's source and licence.
+"""
+
+from importlib import resources
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError
+
+__all__ = ["gbsg", "lung", "rotterdam", "rotterdam_gbsg", "simulate", "veteran"]
+
+_SIZES = ["<=20", "20-50", ">50"]
+
+
+def _read(name: str) -> pd.DataFrame:
+    with (resources.files(__name__) / f"{name}.csv").open("rb") as file:
+        return pd.read_csv(file)
+
+
+def rotterdam() -> pd.DataFrame:
+    """2,982 primary breast cancers (Royston and Altman, 2013), as in R; times in days.
+
+    >>> rotterdam().shape
+    (2982, 15)
+    """
+    data = _read("rotterdam")
+    return data.assign(size=pd.Categorical(data["size"], _SIZES, ordered=True))
+
+
+def gbsg() -> pd.DataFrame:
+    """686 node-positive breast cancers (Royston and Altman, 2013): `Surv(rfstime, status)`.
+
+    >>> int(gbsg()["status"].sum())
+    299
+    """
+    return _read("gbsg")
+
+
+def veteran() -> pd.DataFrame:
+    """137 lung cancers (Kalbfleisch and Prentice, 1980): `Surv(time, status)`, in days.
+
+    >>> len(veteran())
+    137
+    """
+    return _read("veteran")
+
+
+def lung() -> pd.DataFrame:
+    """228 advanced lung cancers (Loprinzi et al., 1994), with status 1/2 and missing values.
+
+    >>> len(lung())
+    228
+    """
+    return _read("lung")
+
+
+def rotterdam_gbsg() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Rotterdam for development and GBSG for external testing, with the same columns.
+
+    Returns
+    -------
+    dev, test : DataFrame
+        `years` to recurrence or death, `event`, and the predictors `age`, `meno`, `size`, `grade`,
+        `nodes`, `pgr`, `er` and `hormon`. GBSG's sizes are cut into Rotterdam's classes, and its
+        grade 1 is pooled with grade 2, since Rotterdam has none.
+
+    Examples
+    --------
+    >>> dev, test = rotterdam_gbsg()
+    >>> len(dev), len(test)
+    (2982, 686)
+    """
+    dev, test = rotterdam(), gbsg()
+    dev["years"] = dev["rtime"].where(dev["recur"] == 1, dev["dtime"]) / 365.25
+    dev["event"] = dev[["recur", "death"]].max(axis=1)
+    test["years"], test["event"] = test["rfstime"] / 365.25, test["status"]
+    test["size"] = pd.cut(test["size"], [0, 20, 50, np.inf], labels=_SIZES)
+    test["grade"] = test["grade"].clip(lower=2)
+    columns = ["years", "event", "age", "meno", "size", "grade", "nodes", "pgr", "er", "hormon"]
+    return dev[columns].copy(), test[columns].copy()
+
+
+def simulate(
+    n: int = 1000, *, noise: int = 2, event_rate: float = 0.6, seed: int = 0
+) -> pd.DataFrame:
+    """A cohort whose hazard is a known point score.
+
+    The log hazard rises by 0.9 at `age >= 60`, 0.6 at `nodes >= 4`, 0.6 at `marker < 2` and 0.9 in
+    `stage` "III". Times are Weibull; censoring is uniform and independent of everything else.
+
+    Parameters
+    ----------
+    n : int
+        Patients.
+    noise : int
+        Columns `noise1`, `noise2`, ... that have no effect.
+    event_rate : float
+        The share of patients whose event is observed.
+    seed : int
+
+    Examples
+    --------
+    >>> list(simulate(50, noise=1).columns)
+    ['time', 'event', 'age', 'nodes', 'marker', 'stage', 'noise1']
+    """
+    if n < 1 or noise < 0 or not 0 < event_rate <= 1:
+        raise SurvscoreError("simulate needs n >= 1, noise >= 0 and 0 < event_rate <= 1.")
+    rng = np.random.default_rng(seed)
+    age = rng.integers(35, 85, n)
+    nodes = rng.geometric(0.25, n) - 1
+    marker = np.round(rng.lognormal(1.0, 0.8, n), 2)
+    stage = rng.choice(["I", "II", "III"], n, p=[0.4, 0.35, 0.25])
+    log_hazard = 0.9 * (age >= 60) + 0.6 * (nodes >= 4) + 0.6 * (marker < 2)
+    log_hazard += 0.9 * (stage == "III")
+    failure = 10 * (rng.exponential(size=n) / np.exp(log_hazard)) ** (1 / 1.3)
+    entry = 1 - rng.random(n)
+    censoring = entry * np.quantile(failure / entry, event_rate) * (1 + 1e-9)
+    return pd.DataFrame(
+        {
+            "time": np.minimum(failure, censoring),
+            "event": (failure <= censoring).astype(int),
+            "age": age,
+            "nodes": nodes,
+            "marker": marker,
+            "stage": stage,
+            **{f"noise{k + 1}": np.round(rng.normal(50, 10, n), 1) for k in range(noise)},
+        }
+    )

@@ -1,0 +1,41 @@
+"""The roots of every error and warning that survscore raises."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+
+
+class SurvscoreError(ValueError):
+    """Input that cannot give a trustworthy result. The message names the cause."""
+
+
+class SurvscoreWarning(UserWarning):
+    """A result that is usable, but with something the caller should know."""
+
+
+def warn(message: str) -> None:
+    """Issue a `SurvscoreWarning` that points at the caller's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "survscore":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SurvscoreWarning, stacklevel=level)
+
+
+def listed(values: Iterable[object], most: int = 6) -> str:
+    """Values for a message, as in `'a', 'b' and 3 more`."""
+    items = list(values)
+    words = [_quoted(value) for value in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 row`, `2,000 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _quoted(value: object) -> str:
+    if isinstance(value, str):
+        return f"'{value}'" if len(value) <= 60 else f"'{value[:57]}...'"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,237 @@
+"""Adapters for scikit-learn, which is an optional extra. `predict` always gives risk.
+
+`y` is scikit-survival's structured array, or a table or array with two columns: time and event.
+"""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from survscore import metrics
+from survscore.errors import SurvscoreError, listed
+from survscore.fitting import fit_ics, fit_svm
+from survscore.inputs.columns import as_table
+from survscore.inputs.formula import parse_formula
+from survscore.inputs.options import ICSc, Options, Run, SvmOptions
+from survscore.inputs.outcome import read_vectors
+from survscore.inputs.sample import learn_sample
+from survscore.model.frames import index_column
+from survscore.results.svm_fit import SvmFit
+from survscore.svm.index import fit_index
+from survscore.svm.kernels import check_precomputed, check_rows
+from survscore.svm.machine import fit_machines
+
+__all__ = ["IntervalCodedScore", "SurvivalSVM"]
+
+_OUTCOME = "Surv(.time, .event)"
+
+
+def _outcome(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Times and events. The event may come first if it alone has at most two values."""
+    if getattr(getattr(y, "dtype", None), "names", None):
+        columns = [y[name] for name in y.dtype.names]
+    else:
+        table = pd.DataFrame(y) if isinstance(y, np.ndarray | list) else as_table(y)
+        columns = [table.iloc[:, k] for k in range(table.shape[1])]
+    if len(columns) != 2 or len(columns[0]) != n_rows:
+        raise SurvscoreError("y needs two columns, time and event, and a row for each row of X.")
+    if columns[0].dtype.kind == "b" or len(pd.unique(columns[0])) <= 2 < len(pd.unique(columns[1])):
+        columns.reverse()
+    return read_vectors(*columns)[:2]
+
+
+class _Survival(BaseEstimator):
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's C."""
+        risk = self.predict(X)
+        return metrics.concordance(*_outcome(y, len(risk)), risk).estimate
+
+    def predict(self, X: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
+        return tags
+
+    def _learn_columns(self, X: Any) -> pd.DataFrame:
+        table = _as_frame(X)
+        self.n_features_in_ = table.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(X, "columns"):
+            self.feature_names_in_ = table.columns.to_numpy(object)
+        return table
+
+    def _same_columns(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self, "n_features_in_")
+        table, names = _as_frame(X), getattr(self, "feature_names_in_", None)
+        if names is not None and hasattr(X, "columns"):
+            return table
+        if table.shape[1] != self.n_features_in_:
+            raise SurvscoreError(
+                f"X has {table.shape[1]} columns, but had {self.n_features_in_} at fitting."
+            )
+        return table.set_axis(_numbered(table.shape[1]) if names is None else names, axis=1)
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"x{k}" for k in range(count)]
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if hasattr(X, "columns"):
+        return as_table(X).rename(columns=str)
+    if np.ndim(X) != 2:
+        raise SurvscoreError("X must be a table or a dense array with a row per patient.")
+    return pd.DataFrame(X, columns=_numbered(np.shape(X)[1]))
+
+
+def _with_outcome(table: pd.DataFrame, time: np.ndarray, event: np.ndarray) -> pd.DataFrame:
+    return table.assign(**{".time": time, ".event": event})
+
+
+class IntervalCodedScore(_Survival):
+    """`fit_ics` as an estimator. After fitting, `result_` is the full result.
+
+    Parameters
+    ----------
+    terms : str
+        The right side of the formula, such as `". + keep(age)"`. An array's columns are x0, x1, ...
+    method, max_steps, max_points, max_variables, missing, cv, seed
+        As for `fit_ics`.
+
+    Examples
+    --------
+    >>> from survscore import datasets
+    >>> data = datasets.veteran()
+    >>> model = IntervalCodedScore(method="pairs").fit(data[["karno"]], data[["time", "status"]])
+    >>> model.score(data[["karno"]], data[["time", "status"]]) > 0.65
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        terms: str = ".",
+        method: str | ICSc = "icsc",
+        max_steps: int = 10,
+        max_points: int | None = 5,
+        max_variables: int | None = None,
+        missing: str = "drop",
+        cv: int = 10,
+        seed: int = 0,
+    ) -> None:
+        self.terms, self.method, self.max_steps, self.max_points = (
+            terms,
+            method,
+            max_steps,
+            max_points,
+        )
+        self.max_variables, self.missing, self.cv, self.seed = max_variables, missing, cv, seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        table, options = self._learn_columns(X), self.get_params()
+        formula = f"{_OUTCOME} ~ {options.pop('terms')}"
+        data = _with_outcome(table, *_outcome(y, len(table)))
+        self.result_ = fit_ics(formula, data, progress=False, **options)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's total; higher is riskier."""
+        table = self._same_columns(X)
+        return index_column(self.result_._card, table)[0]
+
+
+class SurvivalSVM(_Survival):
+    """`fit_svm` as an estimator. A linear one has `coef_`; `result_` adds groups and curves.
+
+    Parameters
+    ----------
+    scale : bool
+        False by default, as is usual in scikit-learn, where scaling is a step of the pipeline.
+    alpha, rank_ratio, kernel, loss, gamma, degree, cv, seed
+        As for `fit_svm`. With `alpha=None` it is tuned, and the choice is `alpha_`.
+
+    Examples
+    --------
+    >>> from survscore import datasets
+    >>> data = datasets.veteran()
+    >>> model = SurvivalSVM(alpha=0.01).fit(data[["karno"]], data[["time", "status"]])
+    >>> bool(model.coef_[0] < 0)
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        rank_ratio: float | None = None,
+        kernel: str = "linear",
+        loss: str = "pairs",
+        scale: bool = False,
+        gamma: float | None = None,
+        degree: int = 3,
+        cv: int = 10,
+        seed: int = 0,
+    ) -> None:
+        self.alpha, self.rank_ratio, self.kernel, self.loss = alpha, rank_ratio, kernel, loss
+        self.scale, self.gamma, self.degree, self.cv, self.seed = scale, gamma, degree, cv, seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        svm = SvmOptions.checked(
+            self.alpha, self.rank_ratio, self.kernel, self.loss, self.scale, self.gamma, self.degree
+        )
+        for stale in ("result_", "coef_"):
+            self.__dict__.pop(stale, None)
+        table = self._learn_columns(X).copy()
+        check_rows(len(table), svm)
+        time, event = _outcome(y, len(table))
+        self._data, self._index = (table, time, event), None
+        x = _plain_numbers(table)
+        if x is not None and len(svm.alpha) == 1 and svm.loss == "pairs" and event.any():
+            # Nothing to tune and nothing to code: reading a formula would cost more than the fit.
+            if svm.kernel == "precomputed":
+                check_precomputed(x)
+            nominal, rows = (False,) * x.shape[1], np.arange(len(x))
+            (self._machine,) = fit_machines(x, time, event, svm, svm.alpha, nominal, rows)
+        else:
+            data = _with_outcome(table, time, event)
+            sample = learn_sample(
+                parse_formula(f"{_OUTCOME} ~ .", data), data, "raise", screen=False
+            )
+            options = Options(svm, (), 1, 0, None, "curves", "raise", self.cv, self.seed)
+            self._index = fit_index(sample, svm, options, Run())[0]
+            self._machine = self._index.machine
+        self.alpha_ = self._machine.alpha
+        if svm.kernel == "linear":
+            self.coef_ = self._machine.coef
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's index; higher is riskier."""
+        table = self._same_columns(X)
+        if self._index is not None:
+            return index_column(self._index, table)[0]
+        names = self._data[0].columns
+        x = _plain_numbers(table[names]) if names.isin(table.columns).all() else None
+        if x is None:
+            raise SurvscoreError(f"X needs finite numbers in each of {listed(names)}.")
+        return self._machine.risk(x)
+
+    @cached_property
+    def result_(self) -> SvmFit:
+        """The full result of `fit_svm` at `alpha_`, computed when it is first asked for."""
+        options = {**self.get_params(), "alpha": self.alpha_}
+        return fit_svm(f"{_OUTCOME} ~ .", _with_outcome(*self._data), progress=False, **options)
+
+
+def _plain_numbers(table: pd.DataFrame) -> np.ndarray | None:
+    if not table.shape[1] or any(dtype.kind not in "biuf" for dtype in table.dtypes):
+        return None
+    x = table.to_numpy(float, na_value=np.nan)
+    return x if np.isfinite(x).all() else None

@@ -1,0 +1,1 @@
+"""Step 2: from any prognostic index to ordered risk groups."""

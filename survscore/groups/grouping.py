@@ -1,0 +1,82 @@
+"""Risk groups as intervals of an index, found by mICSc, by concordance, or as given."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survscore.errors import counted
+from survscore.groups.levels import Levels, Merge
+from survscore.groups.micsc import fit_micsc
+from survscore.inputs.conditions import interval_text
+from survscore.inputs.options import Options
+from survscore.inputs.sample import Sample
+from survscore.numerics.thresholds import candidate_thresholds
+from survscore.tuning import Search
+
+#: An index with more distinct values than this is first cut at round quantiles.
+_LEVELS = {"micsc": 60, "concordance": 500}
+
+
+@dataclass(frozen=True)
+class Groups:
+    """`cuts` are the index's values at which a new interval starts. `sign` is +1 for risk."""
+
+    cuts: tuple[float, ...]
+    sign: int
+
+    def __len__(self) -> int:
+        return len(self.cuts) + 1
+
+    def assign(self, index: np.ndarray) -> np.ndarray:
+        """Groups from 0, the lowest risk. A missing index gives `len(self)`."""
+        group = np.zeros(len(index), dtype=np.int16)
+        for cut in self.cuts:
+            group += index >= cut if self.sign > 0 else index < cut
+        group[np.isnan(index)] = len(self)
+        return group.astype(np.intp)
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's `lower <= index < upper`."""
+        edges = np.array([-np.inf, *self.cuts, np.inf])
+        return edges[:-1][:: self.sign], edges[1:][:: self.sign]
+
+
+def find_groups(
+    index: np.ndarray, sign: int, sample: Sample, options: Options
+) -> tuple[Groups, Search]:
+    """Step 2. The search's cautions report every merge."""
+    given = options.grouping if isinstance(options.grouping, tuple) else None
+    parts = _LEVELS["concordance" if options.grouping == "concordance" else "micsc"]
+    thresholds = np.array(given) if given is not None else candidate_thresholds(index, parts, 1)
+    if not len(thresholds):
+        return Groups((), sign), Search()
+    size = len(thresholds) + 1
+    level = np.searchsorted(thresholds, index, "right")
+    level = level if sign > 0 else size - 1 - level
+    levels, search = Levels.of(level, size, sample.time, sample.event), Search()
+    if given is not None:  # the user's groups stand, unless one is empty
+        grouping, merges = levels.merged(list(range(1, size)), size, 0)
+    elif options.grouping == "concordance":
+        grouping, merges = levels.best_grouping(options.max_groups, options.min_group_events), []
+    else:
+        grouping, search = fit_micsc(level, size, sample, options)
+        grouping, merges = levels.merged(grouping, options.max_groups, options.min_group_events)
+    edges = np.array([-np.inf, *thresholds, np.inf])[::sign]
+    whole = bool((index == np.round(index)).all() and (thresholds == np.round(thresholds)).all())
+    cautions = [_reported(merge, edges, whole) for merge in merges]
+    events = np.diff(levels.events[[0, *grouping, size]])
+    cautions += [
+        f"Group {k} has only {counted(int(count), 'event')}, so its curve is uncertain."
+        for k, count in enumerate(events, start=1)
+        if grouping and count < options.min_group_events
+    ]
+    groups = Groups(tuple(sorted(edges[grouping].tolist())), sign)
+    return groups, replace(search, cautions=(*search.cautions, *cautions))
+
+
+def _reported(merge: Merge, edges: np.ndarray, whole: bool) -> str:
+    values = interval_text(*sorted(edges[[merge.start, merge.stop]]), whole=whole)
+    size = f"{counted(merge.n, 'patient')} and {counted(merge.events, 'event')}"
+    return (
+        f"The group at {values} had {size}, too few for a curve, and was merged with a neighbour."
+    )

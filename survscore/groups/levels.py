@@ -1,0 +1,83 @@
+"""An index cut into levels of rising risk, and what a grouping of them costs in concordance.
+
+A grouping is the sorted list of the levels at which a new group starts, without level 0.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from survscore.numerics.pairs import Pairs
+
+
+class Merge(NamedTuple):
+    """A group of the levels `start <= level < stop` that was too small to stand alone."""
+
+    start: int
+    stop: int
+    n: int
+    events: int
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Running totals of patients and events, and `loss[a, b]`.
+
+    That is the concordant minus discordant pairs which become ties when the levels
+    `a <= level < b` form one group.
+    """
+
+    patients: np.ndarray
+    events: np.ndarray
+    loss: np.ndarray
+
+    @classmethod
+    def of(cls, level: np.ndarray, size: int, time: np.ndarray, event: np.ndarray) -> "Levels":
+        pairs = Pairs(time, event).by_level(level, size)
+        surplus = np.triu(pairs.T - pairs)
+        loss = np.zeros((size + 1, size + 1))
+        loss[:-1, 1:] = surplus[::-1].cumsum(axis=0)[::-1].cumsum(axis=1)
+        patients, events = (np.bincount(rows, minlength=size) for rows in (level, level[event]))
+        return cls(np.append(0, patients.cumsum()), np.append(0, events.cumsum()), loss)
+
+    @property
+    def size(self) -> int:
+        return len(self.loss) - 1
+
+    def best_grouping(self, max_groups: int, min_events: float) -> list[int]:
+        """The grouping that loses least, exactly, by dynamic programming. Ties go to fewer."""
+        large = self.events - self.events[:, None] >= min_events
+        cost = np.where(large & (self.patients > self.patients[:, None]), self.loss, np.inf)
+        best, starts, totals = cost[0], [], [self.loss[0, -1]]
+        for _ in range(max_groups - 1):
+            options = best[:, None] + cost
+            starts.append(options.argmin(axis=0))
+            best = options.min(axis=0)
+            totals.append(best[-1])
+        grouping = [self.size]
+        for start in reversed(starts[: int(np.argmin(totals))]):
+            grouping.insert(0, int(start[grouping[0]]))
+        return grouping[:-1]
+
+    def merged(
+        self, grouping: list[int], max_groups: int, min_events: float
+    ) -> tuple[list[int], list[Merge]]:
+        """Join each group with too few events to the neighbour that it is least apart from."""
+        edges, merges = np.array([0, *grouping, self.size]), []
+        while len(edges) > 2:
+            patients, events = np.diff(self.patients[edges]), np.diff(self.events[edges])
+            inside = self.loss[edges[:-1], edges[1:]]
+            cost = self.loss[edges[:-2], edges[2:]] - inside[:-1] - inside[1:]
+            weakest = int(np.lexsort((patients, events))[0])
+            if events[weakest] < min_events or patients[weakest] == 0:
+                sides = [k for k in (weakest - 1, weakest) if 0 <= k < len(cost)]
+                border = min(sides, key=lambda k: cost[k])
+                start, stop = edges[weakest : weakest + 2]
+                merges.append(Merge(start, stop, int(patients[weakest]), int(events[weakest])))
+            elif len(patients) > max_groups:
+                border = int(cost.argmin())
+            else:
+                break
+            edges = np.delete(edges, border + 1)
+        return edges[1:-1].tolist(), merges

@@ -1,0 +1,207 @@
+"""A table's columns as checked arrays, whatever their dtype."""
+
+import datetime
+import difflib
+import numbers
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError, listed
+
+Level = bool | int | float | str
+Kind = Literal["number", "logical", "ordered", "nominal"]
+
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_TRUTH = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": False, "false": False}
+_NO_VALUE = {"na", "n/a", "nan", "null", "#n/a", "<na>", "?", ".", "-", "--"}
+
+
+def level_key(level: Level) -> float | str:
+    """What a level is matched by, so that 2, 2.0 and "2" agree."""
+    if not isinstance(level, str):
+        return float(level)
+    text = level.strip()
+    if text in _TRUTH:
+        return float(_TRUTH[text])
+    return float(text) if _NUMBER.fullmatch(text) else level
+
+
+def as_level(value: Any) -> Level:
+    """A plain Python value that prints as the user would write it."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, np.floating):
+        value = float(str(value))
+    if isinstance(value, numbers.Real):
+        return int(float(value)) if float(value).is_integer() else float(value)
+    return str(value)
+
+
+def loosely(level: Level) -> str:
+    """A level without its case and spaces."""
+    return "".join(str(level).split()).casefold()
+
+
+def looks_missing(levels: Iterable[Level]) -> list[Level]:
+    return [level for level in levels if loosely(level) in _NO_VALUE]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Floats with NaN for missing; for the two categorical kinds, positions in `levels`."""
+
+    name: str
+    kind: Kind
+    values: np.ndarray
+    levels: tuple[Level, ...] = ()
+
+    @property
+    def categorical(self) -> bool:
+        return self.kind in ("ordered", "nominal")
+
+    def mapped(self, per_level: Sequence[float] | np.ndarray) -> np.ndarray:
+        """Each row's entry in `per_level`."""
+        return np.append(per_level, np.nan)[np.fmin(self.values, len(self.levels)).astype(np.intp)]
+
+    def seen(self) -> list[Level]:
+        """The levels that occur."""
+        counts = np.bincount(np.fmin(self.values, len(self.levels)).astype(np.intp))
+        return [level for level, count in zip(self.levels, counts, strict=False) if count]
+
+    def numbers(self) -> np.ndarray:
+        """The values as numbers, or an error that shows the entries that are not."""
+        if not self.categorical:
+            return self.values
+        keys = [level_key(level) for level in self.levels]
+        stray = [level for level in self.seen() if isinstance(level_key(level), str)]
+        if stray:
+            raise SurvscoreError(
+                f"Column '{self.name}' is needed as numbers, but holds {listed(stray)}. Correct "
+                f"these entries, or make them missing (na_values= and decimal= in pandas.read_csv)."
+            )
+        return self.mapped([np.nan if isinstance(key, str) else key for key in keys])
+
+    def ranked(self) -> np.ndarray:
+        """Values that order the rows: an ordered category's positions, or else numbers."""
+        return self.values if self.kind == "ordered" else self.numbers()
+
+    def as_categories(self) -> "Column":
+        if self.categorical:
+            return self
+        codes, distinct = pd.factorize(self.values, sort=True)
+        levels = tuple(bool(v) if self.kind == "logical" else as_level(v) for v in distinct)
+        return Column(self.name, "nominal", np.where(codes < 0, np.nan, codes), levels)
+
+    def codes_in(self, levels: Sequence[Level]) -> np.ndarray:
+        """Positions in other `levels`, matched by value. An unknown level is an error."""
+        column = self.as_categories()
+        position = {level_key(level): k for k, level in enumerate(levels)}
+        found = [position.get(level_key(level), np.nan) for level in column.levels]
+        if np.isnan(found).any():
+            unknown = [level for level in column.seen() if level_key(level) not in position]
+            if unknown:
+                raise SurvscoreError(
+                    f"Column '{self.name}' has {listed(unknown)}, but its known levels are "
+                    f"{listed(levels, 12)}. Recode these entries, or make them missing."
+                )
+        unchanged = found == list(range(len(found)))
+        return column.values if unchanged else column.mapped(found)
+
+
+def as_table(data: Any) -> pd.DataFrame:
+    """A DataFrame from pandas, polars or Arrow, a dict of columns, or one patient's values."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame().T
+    if isinstance(data, Mapping):
+        one_row = not any(pd.api.types.is_list_like(value) for value in data.values())
+        try:
+            return pd.DataFrame([dict(data)] if one_row else dict(data))
+        except (ValueError, TypeError) as error:
+            raise SurvscoreError(f"The dict is not a table: {error}.") from error
+    if type(data).__module__.split(".")[0] in ("polars", "pyarrow") and hasattr(data, "columns"):
+        import narwhals
+
+        frame = narwhals.from_native(data, eager_only=True)
+        table = pd.DataFrame(frame.to_dict(as_series=False))
+        for name, dtype in frame.schema.items():
+            if isinstance(dtype, narwhals.Enum):
+                table[name] = pd.Categorical(table[name], dtype.categories, ordered=True)
+            elif dtype == narwhals.Float32:
+                table[name] = table[name].astype(np.float32)
+        return table
+    raise SurvscoreError(
+        f"The data must be a table, such as a pandas DataFrame, not {type(data).__name__}. "
+        f"Read a file with pandas first."
+    )
+
+
+def find_column(table: pd.DataFrame, name: str) -> pd.Series:
+    names = [str(column) for column in table.columns]
+    if names.count(name) == 1:
+        return table.iloc[:, names.index(name)]
+    if name in names:
+        raise SurvscoreError(f"The table has {names.count(name)} columns named '{name}'.")
+    by_loose = {loosely(other): other for other in names}
+    near = difflib.get_close_matches(loosely(name), by_loose, n=1)
+    hint = f"Did you mean '{by_loose[near[0]]}'?" if near else f"It has {listed(names, 12)}."
+    if len(names) == 1 and re.search(r"[;,\t|]", names[0]):
+        hint += " Was the file read with the wrong separator (sep= in pandas.read_csv)?"
+    elif sum(other.startswith("Unnamed: ") for other in names) > 1:
+        hint += " Does the file have lines above its header (skiprows= in pandas.read_csv)?"
+    raise SurvscoreError(f"The table has no column '{name}'. {hint if names else ''}".strip())
+
+
+def read_column(series: pd.Series, name: str) -> Column:
+    """Durations become days, numbers held as text become numbers, and blanks are missing."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        kind: Kind = "ordered" if dtype.ordered else "nominal"
+        return _levelled(name, kind, series.array.codes, list(dtype.categories))
+    if dtype.kind == "m":
+        return Column(
+            name, "number", (pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(float)
+        )
+    if dtype.kind in "biuf":
+        values = series.to_numpy(dtype=float, na_value=np.nan)
+        if dtype.kind == "f" and getattr(dtype, "itemsize", 8) < 8:
+            # A float32 0.7 must not fall below a threshold of 0.7.
+            distinct, position = np.unique(values.astype(f"f{dtype.itemsize}"), return_inverse=True)
+            values = distinct.astype(str).astype(float)[position]
+        return Column(name, "logical" if dtype.kind == "b" else "number", values)
+    try:
+        codes, distinct = pd.factorize(series)
+    except (TypeError, NotImplementedError) as error:
+        raise SurvscoreError(f"Column '{name}' holds lists or other compound values.") from error
+    column = _levelled(name, "nominal", codes, list(distinct))
+    if any(isinstance(level_key(level), str) for level in column.levels):
+        return column
+    truth = bool(column.levels) and all(str(level).strip() in _TRUTH for level in column.levels)
+    return Column(name, "logical" if truth else "number", column.numbers())
+
+
+def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> Column:
+    if any(isinstance(value, datetime.date | pd.Period | np.datetime64) for value in distinct):
+        raise SurvscoreError(
+            f"Column '{name}' holds dates. Turn it into a duration or a number, such as the "
+            f"year, or leave it out."
+        )
+    values = [
+        value / datetime.timedelta(days=1) if isinstance(value, datetime.timedelta) else value
+        for value in distinct
+    ]
+    levels = [as_level(value) for value in values]
+    keys = [level_key(level) for level in levels]
+    unique = {key: level for key, level in zip(keys, levels, strict=True) if str(level).strip()}
+    order = list(unique)
+    if kind == "nominal":
+        order.sort(key=lambda key: (isinstance(key, str), key))
+    position = {key: k for k, key in enumerate(order)}
+    recoded = np.array([position.get(key, np.nan) for key in keys] + [np.nan], dtype=float)
+    return Column(name, kind, recoded[codes], tuple(unique[key] for key in order))

@@ -1,0 +1,181 @@
+"""An allow-list interpreter for R expressions over columns. Missing values propagate as in R."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from survscore.errors import SurvscoreError, counted, listed
+from survscore.inputs.columns import Column, Level, as_level, level_key, loosely
+from survscore.inputs.syntax import COMPARISONS, Node, shallow
+
+# templates/calculator.js evaluates the same operations; a browser test holds the two together.
+_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "floor": np.floor,
+    "ceiling": np.ceil,
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+}
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_COMPARE = dict(
+    zip(
+        COMPARISONS,
+        (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+        strict=True,
+    )
+)
+_SYNONYMS = {"np.minimum": "pmin", "np.maximum": "pmax", "np.ceil": "ceiling"}
+_REFUSED = {
+    "strata": "Fit each stratum on its own, or use the variable as a predictor.",
+    "offset": "A point score has no offset.",
+    "cluster": "Each row is taken to be a different patient.",
+}
+
+
+def function_name(node: Node) -> str:
+    """The R name of an allowed call; any other call is refused by name."""
+    name = _SYNONYMS.get(node.value, node.value.removeprefix("np."))
+    if name not in (*_FUNCTIONS, "I"):
+        advice = _REFUSED.get(name) or (
+            f"Compute it as a column first. Allowed here: I, {', '.join(_FUNCTIONS)}; and around a "
+            f"whole predictor: factor, ordered, cuts, increasing, decreasing, keep."
+        )
+        raise SurvscoreError(f"{node.value}() is not supported, in {listed([node.text])}. {advice}")
+    wanted = 2 if name in ("pmin", "pmax") else 1
+    if len(node.args) != wanted or any(arg.kind == "keyword" for arg in node.args):
+        raise SurvscoreError(f"{name}() takes {counted(wanted, 'plain argument')}: {node.text}.")
+    return name
+
+
+def names_in(node: Node) -> list[str]:
+    """The columns that an expression reads, in order. Refuses any call that is not allowed."""
+    if shallow(node).kind == "name":
+        return [node.value]
+    if node.kind == "call":
+        function_name(node)
+    args = node.args[:1] if node.kind == "operator" and node.value == "%in%" else node.args
+    return list(dict.fromkeys(name for arg in args for name in names_in(arg)))
+
+
+def constants(node: Node) -> list[Level]:
+    """The values of `2`, `"a"`, `c(1, 2)`, `[1, 2]` or `1:3`."""
+    if shallow(node).kind == "constant":
+        return [as_level(node.value)]
+    if node.kind == "brackets" or (node.kind, node.value) == ("call", "c"):
+        return [value for arg in node.args for value in constants(arg)]
+    if node.kind == "operator" and node.value in ("-", ":"):
+        ends: list[Any] = [value for arg in node.args for value in constants(arg)]
+        if len(ends) == len(node.args) and not any(isinstance(end, str) for end in ends):
+            if len(ends) == 1:
+                return [-ends[0]]
+            if node.value == ":" and 0 <= ends[1] - ends[0] < 10_000:
+                return [ends[0] + k for k in range(int(ends[1] - ends[0]) + 1)]
+    raise SurvscoreError(f"Expected fixed values such as c(1, 2), but found {listed([node.text])}.")
+
+
+def evaluate(node: Node, columns: Mapping[str, Column], n: int) -> Column:
+    """The value of an expression for each of `n` rows."""
+    if node.kind == "name":
+        return columns[node.value]
+    if node.kind == "constant":
+        if isinstance(node.value, str):
+            return Column(node.text, "nominal", np.zeros(n), (node.value,))
+        return Column(node.text, "number", np.full(n, float(node.value)))
+    if node.kind == "brackets" or (node.kind == "call" and function_name(node) == "I"):
+        return evaluate(node.args[0], columns, n)
+    if node.value == "%in%":
+        column = evaluate(node.args[0], columns, n)
+        return Column(node.text, "logical", _among(column, constants(node.args[1])))
+    args = [evaluate(arg, columns, n) for arg in node.args]
+    if node.kind == "call":
+        return _calculated(node, _FUNCTIONS[function_name(node)], args)
+    if node.value in _COMPARE:
+        return Column(node.text, "logical", _compared(node.value, *args))
+    if node.value in ("!", "&", "|"):
+        return Column(node.text, "logical", _logic(node.value, args))
+    if node.value not in _ARITHMETIC:
+        raise SurvscoreError(f"'{node.value}' is not supported in {listed([node.text])}.")
+    if len(args) == 1:
+        return _calculated(node, np.negative if node.value == "-" else np.positive, args)
+    return _calculated(node, _ARITHMETIC[node.value], args)
+
+
+def as_by_hand(values: np.ndarray) -> np.ndarray:
+    """Twelve significant digits, so that 0.7 + 0.1 meets a threshold of 0.8."""
+    size = np.where(np.isfinite(values) & (np.abs(values) > 1e-10), np.abs(values), 1.0)
+    scale = 10.0 ** np.maximum(11 - np.floor(np.log10(size)), 0)
+    return np.round(values * scale) / scale
+
+
+def _calculated(node: Node, function: Callable[..., np.ndarray], args: list[Column]) -> Column:
+    inputs = np.array([arg.numbers() for arg in args])
+    with np.errstate(all="ignore"):
+        values = function(*inputs)
+    missing = np.isnan(inputs).any(axis=0)
+    broken = np.flatnonzero(~np.isfinite(values) & ~missing)
+    if len(broken):
+        raise SurvscoreError(
+            f"{node.text} is infinite or undefined in {counted(len(broken), 'row')}, for example "
+            f"at {listed(inputs[:, broken[0]].tolist())}. Change the expression, as in log(x + 1), "
+            f"or correct the values."
+        )
+    return Column(node.text, "number", np.where(missing, np.nan, values))
+
+
+def _among(column: Column, wanted: list[Level]) -> np.ndarray:
+    """1 where the column has one of the `wanted` values. Unlike in R, missing stays missing."""
+    keys = [level_key(level) for level in wanted]
+    if not column.categorical or not any(isinstance(level, str) for level in wanted):
+        if any(isinstance(key, str) for key in keys) and not np.isnan(column.values).all():
+            raise SurvscoreError(
+                f"Column '{column.name}' holds numbers, but is compared with {listed(wanted)}."
+            )
+        values = column.numbers()
+        numbers = [key for key in keys if not isinstance(key, str)]
+        return np.where(np.isnan(values), np.nan, np.isin(values, numbers))
+    similar = {loosely(level) for level in wanted}
+    near = [v for v in column.seen() if loosely(v) in similar and level_key(v) not in keys]
+    if near:
+        raise SurvscoreError(
+            f"Column '{column.name}' is compared with {listed(wanted)} but has {listed(near)}, "
+            f"which differs only in case or spaces. Spell each level one way."
+        )
+    return column.mapped([level_key(level) in keys for level in column.levels])
+
+
+def _compared(symbol: str, left: Column, right: Column) -> np.ndarray:
+    for column, other, flipped in ((left, right, False), (right, left, True)):
+        if other.name[:1] not in "\"'" or len(other.levels) != 1:
+            continue
+        if symbol in ("==", "!="):
+            return np.abs((symbol == "!=") - _among(column, list(other.levels)))
+        if column.kind == "ordered":
+            ranks = [
+                column.values,
+                Column(column.name, "nominal", other.values, other.levels).codes_in(column.levels),
+            ]
+            return _compare(symbol, *(ranks[::-1] if flipped else ranks))
+    if left.categorical and right.categorical and symbol in ("==", "!="):
+        levels = left.levels + right.levels
+        return _compare(symbol, left.codes_in(levels), right.codes_in(levels))
+    return _compare(symbol, as_by_hand(left.numbers()), as_by_hand(right.numbers()))
+
+
+def _compare(symbol: str, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(left + right), np.nan, _COMPARE[symbol](left, right))
+
+
+def _logic(symbol: str, args: list[Column]) -> np.ndarray:
+    truth = np.abs(np.sign([arg.numbers() for arg in args]))
+    if symbol == "!":
+        return 1 - truth[0]
+    decisive = float(symbol == "|")  # FALSE & NA is FALSE, and TRUE | NA is TRUE
+    undecided = np.where(np.isnan(truth).any(axis=0), np.nan, 1 - decisive)
+    return np.where((truth == decisive).any(axis=0), decisive, undecided)

@@ -1,0 +1,197 @@
+"""A formula's two sides: the outcome, and the predictors with their markers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import pandas as pd
+
+from survscore.errors import SurvscoreError, listed
+from survscore.inputs import limits
+from survscore.inputs.columns import Level, find_column
+from survscore.inputs.expressions import constants, names_in
+from survscore.inputs.outcome import Outcome
+from survscore.inputs.syntax import Node, parse, quote
+
+_CATEGORY_MARKERS: dict[str, Literal["nominal", "ordered"]] = {
+    "factor": "nominal",
+    "as.factor": "nominal",
+    "C": "nominal",
+    "ordered": "ordered",
+    "as.ordered": "ordered",
+}
+_TRENDS = {"increasing": 1, "decreasing": -1}
+_MARKERS = (*_CATEGORY_MARKERS, *_TRENDS, "keep", "cuts")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One predictor as written: an expression, and what its markers ask for."""
+
+    name: str
+    expression: str
+    category: Literal["nominal", "ordered"] | None = None
+    levels: tuple[Level, ...] | None = None
+    trend: int = 0
+    keep: bool = False
+    cuts: tuple[float, ...] | None = None
+
+    def marked(self, **marks: Any) -> "Factor":
+        for mark, value in marks.items():
+            if getattr(self, mark) and getattr(self, mark) != value:
+                what = "increasing() and decreasing()" if mark == "trend" else f"its {mark}"
+                raise SurvscoreError(f"The formula conflicts on '{self.name}', in {what}.")
+        return replace(self, **marks)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`terms` holds the factors' names: one for a main effect, several for an interaction."""
+
+    text: str
+    outcome: Outcome
+    factors: tuple[Factor, ...]
+    terms: tuple[tuple[str, ...], ...]
+
+
+def parse_formula(text: str, table: pd.DataFrame) -> Formula:
+    tree = parse(text) if isinstance(text, str) and text.strip()[:1] != "~" else None
+    if tree is None or (tree.kind, tree.value) != ("operator", "~"):
+        raise SurvscoreError('A formula is text such as "Surv(time, status) ~ age + grade".')
+    outcome = Outcome.of(tree.args[0])
+    for name in outcome.columns:
+        find_column(table, name)
+    side = _RightSide(table, outcome.columns)
+    terms = side.expand(tree.args[1])
+    if not terms:
+        raise SurvscoreError("The formula has no predictors after '~'.")
+    factors = [side.factors[name] for name in dict.fromkeys(n for term in terms for n in term)]
+    for factor in factors:
+        leaked = set(names_in(parse(factor.expression))) & set(outcome.last_columns)
+        if leaked:
+            raise SurvscoreError(
+                f"Column {listed(sorted(leaked))} is the outcome, so it cannot be a predictor too."
+            )
+    return Formula(" ".join(text.split()), outcome, tuple(factors), terms)
+
+
+def read_factor(node: Node) -> Factor:
+    """Peel the markers off one predictor."""
+    if node.kind == "brackets":
+        return read_factor(node.args[0])
+    if node.kind != "call" or node.value not in _MARKERS:
+        if not names_in(node):
+            raise SurvscoreError(f"The term {listed([node.text])} uses no column.")
+        return Factor(node.value if node.kind == "name" else node.text, node.text)
+    marker, extras = node.value, node.args[1:]
+    allowed = {"cuts": (1,), **dict.fromkeys(_CATEGORY_MARKERS, (0, 1))}.get(marker, (0,))
+    keywords = {arg.value for arg in node.args if arg.kind == "keyword"}
+    if not node.args or len(extras) not in allowed or keywords - {"levels"}:
+        raise SurvscoreError(
+            f"Cannot read {listed([node.text])}. The forms are factor(x), ordered(x, levels = "
+            f'c("low", "high")), cuts(x, [50, 65]), increasing(x), decreasing(x) and keep(x).'
+        )
+    factor = read_factor(node.args[0])
+    values = [v for arg in extras for v in constants(arg.args[0] if keywords else arg)]
+    if marker == "keep":
+        return factor.marked(keep=True)
+    if marker in _TRENDS:
+        return factor.marked(trend=_TRENDS[marker])
+    if marker == "cuts":
+        return factor.marked(cuts=_cuts(factor.name, values))
+    factor = factor.marked(category=_CATEGORY_MARKERS[marker])
+    return factor.marked(levels=tuple(dict.fromkeys(values))) if values else factor
+
+
+def _cuts(name: str, values: list[Level]) -> tuple[float, ...]:
+    numbers = {float(v) for v in values if not isinstance(v, str) and math.isfinite(v)}
+    if not values or len(numbers) < len(set(values)):
+        raise SurvscoreError(f"cuts() for '{name}' needs numbers, as in cuts({name}, [50, 65]).")
+    if len(numbers) > limits.THRESHOLDS:
+        raise SurvscoreError(
+            f"cuts() gives '{name}' {len(numbers):,} thresholds; the limit is {limits.THRESHOLDS}."
+        )
+    return tuple(sorted(numbers))
+
+
+class _RightSide:
+    """Rewrites the right side over aliases, so that formulaic sees the algebra and nothing else."""
+
+    def __init__(self, table: pd.DataFrame, outcome_columns: Sequence[str]) -> None:
+        self.table, self.outcome_columns = table, outcome_columns
+        self.factors: dict[str, Factor] = {}
+        self.aliases: dict[str, str] = {}
+
+    def expand(self, node: Node) -> tuple[tuple[str, ...], ...]:
+        import formulaic
+
+        algebra, _ = self.rewrite(node)
+        names = {alias: name for name, alias in self.aliases.items()}
+        try:
+            terms: Any = formulaic.Formula(algebra)
+        except formulaic.errors.FormulaicError as error:
+            raise SurvscoreError(f"Cannot expand the terms {listed([node.text])}.") from error
+        expanded = [tuple(names[f.expr] for f in t.factors if f.expr in names) for t in terms]
+        return tuple(term for term in expanded if term)
+
+    def rewrite(self, node: Node) -> tuple[str, int]:
+        """The aliased text, and an upper bound on its number of terms."""
+        spine = []  # a + b + c leans left, so walk that edge without recursion
+        while node.kind == "operator" and len(node.args) == 2 and node.value in "+-*/:^":
+            spine.append(node)
+            node = node.args[0]
+        text, count = self.operand(node)
+        for link in reversed(spine):
+            if link.value == "^":
+                power = link.args[1].value
+                if count == 1 or link.args[1].kind != "constant" or power not in (1, 2, 3):
+                    raise SurvscoreError(
+                        f"Write a power inside I(), as in I({link.text}). Outside it, ^ crosses "
+                        f"terms, as in (a + b)^2."
+                    )
+                right, count = str(int(power)), count ** int(power)
+            else:
+                right, more = self.rewrite(link.args[1])
+                grown = {"-": count, ":": count * more, "*": count * more + count + more}
+                count = grown.get(link.value, count + more)
+            text += f" {'**' if link.value == '^' else link.value} {right}"
+            self.check_size(count)
+        return text, count
+
+    def operand(self, node: Node) -> tuple[str, int]:
+        if node.kind == "brackets":
+            text, count = self.rewrite(node.args[0])
+            return f"({text})", count
+        if node.text.replace(" ", "") in ("0", "1", "-1"):
+            return node.text, 0
+        if node.text == ".":
+            names = [str(c) for c in self.table.columns if str(c) not in self.outcome_columns]
+            self.check_size(len(names))
+            if any("`" in name or not name for name in names):
+                raise SurvscoreError("A column's name is empty or has a back quote. Rename it.")
+            aliases = [self.alias(Factor(name, quote(name))) for name in names]
+            return f"({' + '.join(aliases) or '1'})", len(names)
+        if node.kind == "operator":
+            raise SurvscoreError(
+                f"Cannot read {listed([node.text])} as a term. Put a calculation or a condition "
+                f"inside I(), as in I(age >= 65)."
+            )
+        factor = read_factor(node)
+        for name in names_in(parse(factor.expression)):
+            find_column(self.table, name)
+        return self.alias(factor), 1
+
+    def alias(self, factor: Factor) -> str:
+        """Markers of one predictor add up, so that `. + keep(age)` works."""
+        known = self.factors.get(factor.name, factor)
+        marks = ("category", "levels", "trend", "keep", "cuts")
+        self.factors[factor.name] = known.marked(
+            **{mark: getattr(factor, mark) for mark in marks if getattr(factor, mark)}
+        )
+        return self.aliases.setdefault(factor.name, f"f{len(self.aliases)}")
+
+    @staticmethod
+    def check_size(count: int) -> None:
+        if count > limits.TERMS:
+            raise SurvscoreError(f"The formula expands to over {limits.TERMS:,} terms, the limit.")

@@ -1,0 +1,225 @@
+"""What the user asked for, checked once. A saved result keeps these, to repeat the procedure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from survscore.errors import SurvscoreError
+from survscore.inputs import checks, limits
+
+Tunable = float | Sequence[float]
+
+
+def _freeze(settings: object, **values: Any) -> None:
+    for name, value in values.items():
+        object.__setattr__(settings, name, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ICSc:
+    """Settings of the interval coded score, eq. 3. A value fixes a setting and a list tunes it.
+
+    Parameters
+    ----------
+    gamma : float, list or "mu"
+        Weight of the ranking term; "mu" keeps it equal to `mu`.
+    mu : float or list, optional
+        Weight of the regression term. By default, a path that starts where the first step enters.
+    a, epsilon : float or list
+        Each reweighting sets a step's penalty to `1 / (epsilon + a |step|)`.
+    reweightings : int or list
+        The most reweightings; they stop once the set of steps settles.
+    quantile : float or list, optional
+        The quantile of survival time that is fitted; 0.5 is the paper. By default it is tuned
+        between 0.5 and half the share of patients with an event.
+    overshoot : float
+        The default path of `mu` runs until a solution has this many times `max_steps` steps. One
+        with too many is cut down to its closest `max_steps`; with 1, none is.
+    time_scale : {"log", "raw"}
+        Standardised log time, or time as given.
+    rounding : {"search", "smallest"}
+        The integers within `max_points` that best reproduce the steps, or eq. 4's division by the
+        smallest weight, which needs `max_points=None`.
+    solver : {"highs", "cvxpy"}
+        The dual program with warm starts, or eq. 3 as written.
+
+    Examples
+    --------
+    >>> ICSc(mu=[0.1, 0.03], quantile=0.5).mu
+    (0.03, 0.1)
+    """
+
+    gamma: Tunable | Literal["mu"] = 0.0
+    mu: Tunable | None = None
+    a: Tunable = 2.0
+    epsilon: Tunable = 1.0
+    reweightings: int | Sequence[int] = 1
+    quantile: Tunable | None = None
+    overshoot: float = 2.0
+    time_scale: str = "log"
+    rounding: str = "search"
+    solver: str = "highs"
+
+    def __post_init__(self) -> None:
+        counts = checks.each("reweightings", self.reweightings)
+        _freeze(
+            self,
+            overshoot=checks.number("overshoot", self.overshoot, 1, 100),
+            a=checks.grid("a", self.a, 0, 1e9),
+            epsilon=checks.grid("epsilon", self.epsilon, 1e-9, 1e9),
+            reweightings=tuple(sorted({checks.whole("reweightings", k, 0, 100) for k in counts})),
+        )
+        if not (isinstance(self.gamma, str) and self.gamma == "mu"):
+            _freeze(self, gamma=checks.grid("gamma", self.gamma, 0, 1e9))
+        if self.mu is not None:
+            _freeze(self, mu=checks.grid("mu", self.mu, 1e-12, 1e9))
+        if self.quantile is not None:
+            _freeze(self, quantile=checks.grid("quantile", self.quantile, 0.001, 0.999))
+        checks.one_of("time_scale", self.time_scale, ["log", "raw"])
+        checks.one_of("rounding", self.rounding, ["search", "smallest"])
+        checks.one_of("solver", self.solver, ["highs", "cvxpy"])
+
+    @classmethod
+    def as_printed(cls) -> "ICSc":
+        """The paper's settings: raw time, the median, gamma = mu, epsilon = 0.0005 and eq. 4.
+
+        Examples
+        --------
+        >>> ICSc.as_printed().time_scale
+        'raw'
+        """
+        return cls(
+            gamma="mu",
+            a=[0.01, 0.1, 1.0],
+            epsilon=0.0005,
+            reweightings=10,
+            quantile=0.5,
+            overshoot=1,
+            time_scale="raw",
+            rounding="smallest",
+        )
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """Step 1 by a point score. Without `icsc`, the method is "pairs"."""
+
+    icsc: ICSc | None
+    max_steps: int
+    max_points: int | None
+    max_variables: int | None
+    direction: str
+
+    @classmethod
+    def checked(
+        cls, method: Any, max_steps: Any, max_points: Any, max_variables: Any, direction: Any
+    ) -> "ScoreOptions":
+        if not isinstance(method, ICSc):
+            method = (
+                ICSc() if checks.one_of("method", method, ["icsc", "pairs"]) == "icsc" else None
+            )
+        if (method is not None and method.rounding == "smallest") != (max_points is None):
+            raise SurvscoreError(
+                "ICSc(rounding='smallest') puts no cap on points, so it goes with max_points=None, "
+                "and every other method needs a number for max_points."
+            )
+        return cls(
+            method,
+            checks.whole("max_steps", max_steps, 1, limits.STEPS),
+            None
+            if max_points is None
+            else checks.whole("max_points", max_points, 1, limits.POINTS),
+            None if max_variables is None else checks.whole("max_variables", max_variables, 1),
+            checks.one_of("direction", direction, ["risk", "survival"]),
+        )
+
+
+@dataclass(frozen=True)
+class SvmOptions:
+    """Step 1 by a survival SVM."""
+
+    alpha: tuple[float, ...]
+    rank_ratio: float
+    kernel: str
+    loss: str
+    scale: bool
+    gamma: float | None
+    degree: int
+
+    @classmethod
+    def checked(
+        cls,
+        alpha: Any,
+        rank_ratio: Any,
+        kernel: Any,
+        loss: Any,
+        scale: Any,
+        gamma: Any,
+        degree: Any,
+    ) -> "SvmOptions":
+        kernels = ["linear", "rbf", "polynomial", "clinical", "precomputed"]
+        if scale not in (True, False):
+            raise SurvscoreError(f"scale must be True or False, not {scale!r}.")
+        if alpha is None:
+            powers = range(-18, 5, 2) if loss == "pairs" else range(-10, 5, 2)
+            alpha = [2.0**power for power in powers]
+        if rank_ratio is None:  # eq. 1's ranking term is too weak to stand alone
+            rank_ratio = 1.0 if loss == "pairs" else 0.5
+        return cls(
+            checks.grid("alpha", alpha, 1e-12, 1e9),
+            checks.number("rank_ratio", rank_ratio, 0, 1),
+            checks.one_of("kernel", "polynomial" if str(kernel) == "poly" else kernel, kernels),
+            checks.one_of("loss", loss, ["pairs", "neighbours"]),
+            bool(scale),
+            None if gamma is None else checks.number("gamma", gamma, 1e-12, 1e9),
+            checks.whole("degree", degree, 1, 10),
+        )
+
+
+@dataclass(frozen=True)
+class Options:
+    """The whole procedure. Without a `method`, the index is given and step 1 is skipped."""
+
+    method: ScoreOptions | SvmOptions | None
+    grouping: str | ICSc | tuple[float, ...]
+    max_groups: int
+    min_group_events: int
+    horizons: tuple[float, ...] | None
+    order: str
+    missing: str
+    cv: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if isinstance(self.grouping, str):
+            checks.one_of("grouping", self.grouping, ["micsc", "concordance"])
+        elif not isinstance(self.grouping, ICSc):
+            none = isinstance(self.grouping, list | tuple) and not self.grouping
+            cuts = () if none else checks.grid("grouping", self.grouping, -1e300, 1e300)
+            checks.whole("The number of groups", len(cuts) + 1, 1, limits.GROUPS)
+            _freeze(self, grouping=cuts)
+        if self.horizons is not None:
+            _freeze(self, horizons=checks.horizons("horizons", self.horizons))
+        _freeze(
+            self,
+            max_groups=checks.whole("max_groups", self.max_groups, 1, limits.GROUPS),
+            min_group_events=checks.whole("min_group_events", self.min_group_events, 0),
+            cv=checks.whole("cv", self.cv, 2, 1000),
+            seed=checks.whole("seed", self.seed, 0),
+        )
+        checks.one_of("order", self.order, ["curves", "jumps"])
+        checks.one_of("missing", self.missing, ["drop", "raise", "category"])
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to run, which never changes the result. The default is silent, in this process."""
+
+    n_jobs: int | None = None
+    progress: bool | None = False
+
+    @classmethod
+    def checked(cls, n_jobs: Any, progress: bool | None) -> "Run":
+        if n_jobs is not None and checks.whole("n_jobs", n_jobs, -1024, 1024) == 0:
+            raise SurvscoreError("n_jobs cannot be 0. Use 1 for one process, or -1 for every core.")
+        return cls(n_jobs or 1, progress)

@@ -1,0 +1,218 @@
+"""The checked sample that every method starts from."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError, counted, listed
+from survscore.inputs import screening
+from survscore.inputs.columns import Column
+from survscore.inputs.expressions import names_in
+from survscore.inputs.formula import Factor, Formula
+from survscore.inputs.outcome import Outcome
+from survscore.inputs.syntax import parse
+from survscore.inputs.variables import (
+    Domain,
+    Source,
+    Values,
+    Variable,
+    computed,
+    finite,
+    raw_columns,
+    read_values,
+)
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What was read from a table, and what was set aside. It holds no patient's values."""
+
+    formula: str
+    outcome: Outcome
+    variables: tuple[Variable, ...]
+    terms: tuple[tuple[str, ...], ...]
+    n_dropped: int
+    missing: dict[str, int]
+    left_out: dict[str, str]
+    cautions: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Complete rows, sorted by time and then by content, so that row order changes nothing.
+
+    `row` is each one's position in the user's table. `patient` is shared by bootstrap copies.
+    `sequence` orders the variables by content, so that their names and order change nothing.
+    """
+
+    intake: Intake
+    values: Values
+    time: np.ndarray
+    event: np.ndarray
+    row: np.ndarray
+    patient: np.ndarray
+    sequence: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.intake.variables
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """The rows of a mask, or at sorted positions."""
+        values = {name: column[rows] for name, column in self.values.items()}
+        parts = {part: getattr(self, part)[rows] for part in ("time", "event", "row", "patient")}
+        return replace(self, values=values, **parts)
+
+    def fingerprint(self) -> str:
+        """Recognises the same patients again, also after a trip through a CSV file."""
+        digest = hashlib.sha256()
+        for column in (self.time, self.event, *(self.values[k] for k in sorted(self.values))):
+            digest.update(
+                np.nan_to_num(np.clip(column, -1e30, 1e30) + 0.0, nan=-1.5).astype("<f4").tobytes()
+            )
+        return digest.hexdigest()
+
+
+def learn_sample(
+    formula: Formula, table: pd.DataFrame, missing: str, *, screen: bool = True
+) -> Sample:
+    """Read a development table. With `screen`, useless predictors are named and left out."""
+    time, event, outcome = formula.outcome.read(table)
+    raw = raw_columns((factor.expression for factor in formula.factors), table)
+    for column in raw.values():
+        finite(column.name, column.values)
+    columns = {factor.name: _predictor(factor, raw, len(table)) for factor in formula.factors}
+    needed = {} if missing == "category" else {k: c.values for k, c in columns.items()}
+    keep, counts = _complete_rows(outcome, time, event, needed, missing)
+    time, event = time[keep], event[keep] == 1
+    sources = {k: Source(k, _source_domain(c, keep)) for k, c in raw.items()}
+    variables, values, left_out, cautions = [], {}, {}, []
+    patterns: dict[bytes, str] = {}
+    # Of two identical columns, the one with keep() or another marker stays.
+    for factor in sorted(formula.factors, key=lambda f: (not f.keep, not (f.trend or f.cuts))):
+        column = replace(columns[factor.name], values=columns[factor.name].values[keep])
+        domain = Domain.of(column)
+        used = tuple(sources[name] for name in names_in(parse(factor.expression)))
+        variable = Variable(
+            factor.name, factor.expression, domain, used, factor.trend, factor.keep, factor.cuts
+        )
+        coded = domain.conform(column).values
+        reason = screening.reason_to_leave_out(variable, coded, patterns) if screen else None
+        if reason and factor.keep:
+            raise SurvscoreError(f"keep({factor.name}) cannot be met: '{factor.name}' {reason}.")
+        if reason:
+            left_out[factor.name] = reason
+            cautions.append(f"'{factor.name}' {reason}, so it was left out.")
+            continue
+        variables.append(variable)
+        values[factor.name] = coded
+        cautions += screening.variable_cautions(variable, coded, event)
+        guessed = factor.category == "ordered" and not factor.levels
+        if guessed and any(s.domain.kind == "nominal" for s in used):
+            cautions.append(f"ordered() sorted '{factor.name}' as {listed(domain.levels, 12)}.")
+    if not variables:
+        raise SurvscoreError(f"No predictor is usable. {' '.join(cautions)}")
+    variables.sort(key=lambda variable: list(columns).index(variable.name))
+    terms = tuple(term for term in formula.terms if all(name in values for name in term))
+    dropped = int((~keep).sum())
+    intake = Intake(
+        formula.text, outcome, tuple(variables), terms, dropped, counts, left_out, tuple(cautions)
+    )
+    return _sorted(intake, values, time, event, np.flatnonzero(keep))
+
+
+def replay_sample(
+    outcome: Outcome,
+    variables: Sequence[Variable],
+    table: pd.DataFrame,
+    needed: Sequence[str],
+    missing: str = "drop",
+) -> Sample:
+    """Read another table with frozen variables. Rows that lack one in `needed` are dropped."""
+    time, event, outcome = outcome.read(table)
+    values = read_values(variables, table)
+    keep, counts = _complete_rows(outcome, time, event, {k: values[k] for k in needed}, missing)
+    terms = tuple((variable.name,) for variable in variables)
+    formula = f"{outcome.text} ~ {' + '.join(v.expression for v in variables) or 1}"
+    intake = Intake(formula, outcome, tuple(variables), terms, int((~keep).sum()), counts, {}, ())
+    values = {name: column[keep] for name, column in values.items()}
+    return _sorted(intake, values, time[keep], event[keep] == 1, np.flatnonzero(keep))
+
+
+def _predictor(factor: Factor, raw: dict[str, Column], n: int) -> Column:
+    column = replace(computed(factor.expression, raw, n), name=factor.name)
+    declared = bool(factor.category) or column.kind == "ordered"
+    if factor.levels:
+        column = Column(column.name, "nominal", column.codes_in(factor.levels), factor.levels)
+    if factor.category:
+        column = replace(column.as_categories(), kind=factor.category)
+    if column.categorical:
+        screening.check_levels(column, declared)
+    screening.check_markers(factor, column)
+    return column
+
+
+def _source_domain(column: Column, keep: np.ndarray) -> Domain:
+    if column.kind == "ordered":  # a comparison may name a level that nobody has
+        return Domain("ordered", column.levels)
+    return Domain.of(replace(column, values=column.values[keep]))
+
+
+def _complete_rows(
+    outcome: Outcome, time: np.ndarray, event: np.ndarray, values: Values, missing: str
+) -> tuple[np.ndarray, dict[str, int]]:
+    """The rows to keep, and how many values each column lacks."""
+    names = [name.strip("`") for name in (outcome.time, outcome.status or outcome.time + " ")]
+    absent = {
+        name: np.isnan(v) for name, v in [*zip(names, (time, event), strict=True), *values.items()]
+    }
+    counts = {name: int(rows.sum()) for name, rows in absent.items() if rows.any()}
+    detail = ", ".join(f"'{k}' ({v:,})" for k, v in sorted(counts.items(), key=lambda c: -c[1]))
+    keep = ~np.any(list(absent.values()), axis=0)
+    if counts and missing == "raise":
+        raise SurvscoreError(
+            f"Values are missing in {detail}. Fill them in, or use missing='drop'."
+        )
+    if not keep.any():
+        cause = f"Values are missing in {detail}." if counts else "The table is empty."
+        raise SurvscoreError(f"No complete row is left. {cause}")
+    if not event[keep].any():
+        raise SurvscoreError(
+            f"There are no events ({outcome.coding}) in the {counted(int(keep.sum()), 'complete row')}. "
+            f"Check the status in {outcome.text}."
+        )
+    return keep, counts
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    """Scrambled 64-bit integers, whose sums tell collections apart whatever their order."""
+    return pd.util.hash_array(numbers.astype(np.uint64))
+
+
+def _sorted(
+    intake: Intake, values: Values, time: np.ndarray, event: np.ndarray, row: np.ndarray
+) -> Sample:
+    outcome = 2 * np.unique(time, return_inverse=True)[1] + ~event
+    outcome_hash = _mixed(outcome + 1)
+    content, prints = np.zeros(len(time), dtype=np.uint64), []
+    for variable in intake.variables:
+        distinct, rank = np.unique(values[variable.name], return_inverse=True)
+        key = rank.astype(np.uint64)
+        if variable.domain.kind == "nominal" or len(distinct) == 2:
+            # A level is known by its patients' outcomes, not by its name.
+            totals = np.zeros(len(distinct), dtype=np.uint64)
+            np.add.at(totals, rank, outcome_hash)
+            key = totals[rank]
+        prints.append(_mixed(key + outcome_hash).sum())
+        content += _mixed(key + prints[-1])
+    order = np.lexsort((content, outcome))
+    values = {name: column[order] for name, column in values.items()}
+    sequence = tuple(np.argsort(np.array(prints), kind="stable").tolist())
+    patient = np.arange(len(time))
+    return Sample(intake, values, time[order], event[order], row[order], patient, sequence)

@@ -1,0 +1,115 @@
+"""Checks of a development table for columns that would give a plausible but wrong score."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from survscore.errors import SurvscoreError, listed
+from survscore.inputs import limits
+from survscore.inputs.columns import Column, Level, level_key, looks_missing, loosely
+from survscore.inputs.formula import Factor
+from survscore.inputs.syntax import parse
+from survscore.inputs.variables import Variable
+
+_DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}([ T].*)?")
+_COMMA_NUMBER = re.compile(r"[-+]?\d[\d. ]*,[\d.,]+")
+_DRESSED_NUMBER = re.compile(
+    r"[<>~$€£]?=?\s*[-+\u2212]?\d[\d.,' \u00a0]*\s*(%|[^\W\d]{1,8}(/\w+)?)?"
+)
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(p|pat|patient|subj|subject|case)?(id|mrn))|.*[a-z]I[Dd]")
+
+
+def check_levels(column: Column, declared: bool) -> None:
+    """Refuse levels that are really numbers, dates, identifiers or spellings of one another.
+
+    `declared` means that the user asked for categories, with factor() or an ordered dtype.
+    """
+    name, levels = column.name, column.seen()
+    text = [str(level).strip() for level in levels if isinstance(level_key(level), str)]
+    if not declared and text:
+        if sum(bool(_DATE.fullmatch(entry)) for entry in text) > len(levels) / 2:
+            raise SurvscoreError(
+                f"Column '{name}' holds dates, such as {listed(text[:2])}. Turn it into a duration "
+                f"or a number, or leave it out."
+            )
+        plain = len(levels) - len(text)
+        dressed = sum(bool(_DRESSED_NUMBER.fullmatch(entry)) for entry in text)
+        commas = any(_COMMA_NUMBER.fullmatch(entry) for entry in text)
+        if plain >= max(len(text), 2) or commas or plain + dressed > max(8, len(levels) / 2):
+            raise SurvscoreError(
+                f"Column '{name}' looks like numbers, but has {listed(text)}. Correct these "
+                f"entries or make them missing (na_values= and decimal= in pandas.read_csv). If "
+                f"they are categories, write factor({name})."
+            )
+    rows = int((~np.isnan(column.values)).sum())
+    if len(levels) > limits.LEVELS or (len(levels) > max(rows / 2, 10) and not declared):
+        raise SurvscoreError(
+            f"Column '{name}' has {len(levels):,} different values in {rows:,} rows "
+            f"({listed(levels, 3)}). If it is an identifier, leave it out with '- {name}'; "
+            f"otherwise pool its levels. The limit is {limits.LEVELS} levels."
+        )
+    spellings: dict[str, list[Level]] = defaultdict(list)
+    for level in levels:
+        spellings[loosely(level)].append(level)
+    for same in spellings.values():
+        if len(same) > 1:
+            raise SurvscoreError(
+                f"Column '{name}' has the levels {listed(same)}, which differ only in case or "
+                f"spaces. Spell each level one way."
+            )
+
+
+def check_markers(factor: Factor, column: Column) -> None:
+    if factor.cuts and column.kind != "number":
+        raise SurvscoreError(f"cuts() needs numbers, but '{factor.name}' has categories.")
+    if factor.trend and column.kind == "nominal":
+        raise SurvscoreError(
+            f"'{factor.name}' has unordered levels ({listed(column.seen())}), so risk cannot be "
+            f"increasing or decreasing in it. Give the order: ordered({factor.expression}, "
+            f"levels = c(...))."
+        )
+
+
+def reason_to_leave_out(
+    variable: Variable, values: np.ndarray, seen: dict[bytes, str]
+) -> str | None:
+    """Why a variable cannot be a predictor. `seen` remembers the earlier ones by their pattern."""
+    distinct, first, pattern = np.unique(values, return_index=True, return_inverse=True)
+    if len(distinct) < 2:
+        return "is constant"
+    bare = parse(variable.expression).kind == "name"
+    domain, n = variable.domain, len(values)
+    if bare and domain.whole and len(distinct) == n and not (variable.keep or variable.cuts):
+        # Measurements this dense would almost surely repeat a value (the birthday problem).
+        dense = n * n > 14 * (domain.high - domain.low + 1)
+        if dense or _IDENTIFIER.fullmatch(variable.name):
+            return (
+                f"looks like an identifier, with a different whole number in every row (write "
+                f"I({variable.expression}) if it is a measurement)"
+            )
+    ordered = variable.domain.kind != "nominal" and len(distinct) > 2
+    signature = (np.append(values, np.inf) if ordered else first[pattern].astype(float)).tobytes()
+    twin = seen.setdefault(signature, variable.name)
+    return None if twin == variable.name else f"repeats '{twin}'"
+
+
+def variable_cautions(variable: Variable, values: np.ndarray, event: np.ndarray) -> list[str]:
+    name, domain, cautions = variable.name, variable.domain, []
+    levels = domain.levels or ((domain.low, domain.high) if domain.two_codes else ())
+    codes = values - domain.low if domain.two_codes else values
+    quiet = [level for k, level in enumerate(levels) if not event[codes == k].any()]
+    if quiet:
+        cautions.append(
+            f"No patient with '{name}' equal to {listed(quiet)} had an event, so the effect of "
+            f"that level is poorly known."
+        )
+    if stray := looks_missing(domain.levels):
+        cautions.append(f"'{name}' has {listed(stray)} as a level, not as a missing value.")
+    idle = [cut for cut in variable.cuts or () if not domain.low < cut <= domain.high]
+    if idle:
+        cautions.append(
+            f"'{name}' runs from {domain.low:g} to {domain.high:g}, so a cut at {listed(idle)} "
+            f"separates nobody and is not used."
+        )
+    return cautions

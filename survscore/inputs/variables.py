@@ -1,0 +1,128 @@
+"""Predictors as learned from the development table, and replayed on any other."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError, counted, listed, warn
+from survscore.inputs.columns import Column, Kind, Level, find_column, read_column
+from survscore.inputs.expressions import as_by_hand, evaluate, names_in
+from survscore.inputs.syntax import parse
+
+#: Each variable's values by name: numbers, or positions in its levels; NaN where missing.
+Values = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a column or variable took: its levels, or else its range."""
+
+    kind: Kind
+    levels: tuple[Level, ...] = ()
+    low: float = -np.inf
+    high: float = np.inf
+    whole: bool = False
+
+    @classmethod
+    def of(cls, column: Column) -> "Domain":
+        if column.categorical:
+            return cls(column.kind, tuple(column.seen()))
+        if column.kind == "logical":
+            return cls("logical", (False, True))
+        values = column.values[~np.isnan(column.values)]
+        if not len(values):
+            return cls("number")
+        whole = bool((values == np.round(values)).all())
+        return cls("number", (), float(values.min()), float(values.max()), whole)
+
+    @property
+    def codes(self) -> tuple[int, ...]:
+        """Every value of a short scale of whole numbers, such as a grade; otherwise none."""
+        short = self.whole and self.high - self.low <= 3
+        return tuple(range(int(self.low), int(self.high) + 1)) if short else ()
+
+    @property
+    def two_codes(self) -> bool:
+        """Whether these are the codes 0/1 or 1/2, rather than a quantity."""
+        return self.whole and (self.low, self.high) in ((0, 1), (1, 2))
+
+    def conform(self, column: Column) -> Column:
+        """`column` in this domain's terms, or an error if its type or levels are others."""
+        if self.kind == "number":
+            return Column(column.name, "number", finite(column.name, column.numbers()))
+        return Column(column.name, self.kind, column.codes_in(self.levels), self.levels)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A column of the user's table."""
+
+    name: str
+    domain: Domain
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A predictor. `trend` is +1 if risk may only rise with it and -1 if it may only fall."""
+
+    name: str
+    expression: str
+    domain: Domain
+    sources: tuple[Source, ...]
+    trend: int = 0
+    keep: bool = False
+    cuts: tuple[float, ...] | None = None
+
+    @property
+    def is_number(self) -> bool:
+        return self.domain.kind == "number"
+
+
+def finite(name: str, values: np.ndarray) -> np.ndarray:
+    if np.isinf(values).any():
+        raise SurvscoreError(
+            f"Column '{name}' is infinite in {counted(int(np.isinf(values).sum()), 'row')}. "
+            f"Correct these values or make them missing."
+        )
+    return values
+
+
+def computed(expression: str, columns: dict[str, Column], n: int) -> Column:
+    node = parse(expression)
+    column = evaluate(node, columns, n)
+    if column.kind == "number" and node.kind != "name":
+        return Column(column.name, "number", as_by_hand(column.values))
+    return column
+
+
+def sources_of(variables: Iterable[Variable]) -> list[Source]:
+    return list({s.name: s for variable in variables for s in variable.sources}.values())
+
+
+def raw_columns(expressions: Iterable[str], table: pd.DataFrame) -> dict[str, Column]:
+    names = dict.fromkeys(name for text in expressions for name in names_in(parse(text)))
+    return {name: read_column(find_column(table, name), name) for name in names}
+
+
+def read_values(variables: Sequence[Variable], table: pd.DataFrame) -> Values:
+    """Replay `variables` on a new table. Every row stays, and none depends on another."""
+    columns = raw_columns((variable.expression for variable in variables), table)
+    for source in sources_of(variables):
+        column = columns[source.name] = source.domain.conform(columns[source.name])
+        low, high = source.domain.low, source.domain.high
+        if source.domain.two_codes:
+            other = column.values[(column.values < low) | (column.values > high)]
+            if len(other):
+                warn(
+                    f"Column '{source.name}' was {low:g} or {high:g} at fitting, but now has "
+                    f"{listed(np.unique(other).tolist())}. Check that it is coded the same way."
+                )
+    values = {}
+    for variable in variables:
+        column = computed(variable.expression, columns, len(table))
+        values[variable.name] = (
+            column.values if variable.is_number else column.codes_in(variable.domain.levels)
+        )
+    return values

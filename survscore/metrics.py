@@ -1,0 +1,253 @@
+"""Measures for any model's predictions of right-censored survival.
+
+`time` and `event` are arrays, lists or Series; `event` is boolean, 0/1 or 1/2. A higher `risk`
+always predicts an earlier event. The measures of calibration need the predicted probability of
+the event by the horizon `at`; those of discrimination take any scale. Each returns an `Estimate`
+with `estimate`, `se`, `lower` and `upper`; an undefined one is NaN, with the reason in `note`.
+docs/validation.md gives the conventions.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from survscore.assess import by_group, calibration, discrimination
+from survscore.assess.by_group import ChiSquare
+from survscore.assess.censoring import Horizon
+from survscore.errors import SurvscoreError
+from survscore.inputs import checks
+from survscore.inputs.outcome import read_vectors
+from survscore.model.record import Estimate
+from survscore.numerics.pairs import Pairs
+
+__all__ = [
+    "ChiSquare",
+    "Estimate",
+    "auc",
+    "brier",
+    "calibration_slope",
+    "concordance",
+    "concordance_difference",
+    "e50",
+    "e90",
+    "gnd_test",
+    "ici",
+    "log_rank",
+    "net_benefit",
+    "oe_ratio",
+    "royston_d",
+    "scaled_brier",
+]
+
+
+def concordance(
+    time: Any, event: Any, risk: Any, weights: str = "harrell", tau: float | None = None
+) -> Estimate:
+    """Harrell's or Uno's C: the share of comparable pairs that `risk` orders rightly.
+
+    Parameters
+    ----------
+    weights : {"harrell", "uno"}
+        Uno's weights remove the dependence on the censoring.
+    tau : float, optional
+        Only pairs whose earlier event is at or before `tau` count.
+
+    Examples
+    --------
+    >>> concordance([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1]).estimate
+    0.8
+    """
+    time, event, (column,) = read_vectors(time, event, risk=risk)
+    weight = _weights(time, event, weights, tau)
+    return discrimination.concordance(Pairs(time, event), column.ranked(), weight)
+
+
+def concordance_difference(
+    time: Any,
+    event: Any,
+    risk: Any,
+    other: Any,
+    *,
+    weights: str = "harrell",
+    tau: float | None = None,
+) -> Estimate:
+    """The C of `risk` less that of `other`, on the same patients, with its paired interval.
+
+    Examples
+    --------
+    >>> gap = concordance_difference([1, 2, 3, 4], [1, 1, 0, 1], [4, 3, 2, 1], [9, 5, 7, 1])
+    >>> round(gap.estimate, 3)
+    0.2
+    """
+    time, event, (first, second) = read_vectors(time, event, risk=risk, other=other)
+    weight = _weights(time, event, weights, tau)
+    return discrimination.concordance_difference(
+        Pairs(time, event), first.ranked(), second.ranked(), weight
+    )
+
+
+def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """The time-dependent AUC: patients with the event by `at` against those who outlive it.
+
+    Examples
+    --------
+    >>> auc([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1], at=2).estimate
+    0.75
+    """
+    time, event, (column,) = read_vectors(time, event, risk=risk)
+    return discrimination.auc(Horizon(time, event, _time("at", at)), column.ranked())
+
+
+def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
+    """Royston and Sauerbrei's D: the log hazard ratio between the riskier and safer half.
+
+    Examples
+    --------
+    >>> royston_d([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1]).estimate > 0
+    True
+    """
+    time, event, (column,) = read_vectors(time, event, risk=risk)
+    return discrimination.royston_d(time, event, column.ranked())
+
+
+def brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """The mean squared error of the predicted risk at `at`, weighted for censoring.
+
+    Examples
+    --------
+    >>> brier([1, 2, 3, 4], [1, 1, 0, 1], [0.5, 0.5, 0.5, 0.5], at=2).estimate
+    0.25
+    """
+    return calibration.brier(*_at_horizon(time, event, risk, at))
+
+
+def scaled_brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """1 - Brier / (the Brier score of this cohort's own Kaplan-Meier estimate).
+
+    Examples
+    --------
+    >>> scaled_brier([1, 2, 3, 4], [1, 1, 0, 1], [0.75, 0.75, 0.25, 0.25], at=2).estimate
+    0.75
+    """
+    return calibration.scaled_brier(*_at_horizon(time, event, risk, at))
+
+
+def oe_ratio(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """Observed (Kaplan-Meier) over mean predicted risk; above 1, risk is underestimated.
+
+    Examples
+    --------
+    >>> oe_ratio([1, 2, 3, 4], [1, 1, 0, 1], [0.25, 0.25, 0.25, 0.25], at=2).estimate
+    2.0
+    """
+    return calibration.oe_ratio(*_at_horizon(time, event, risk, at))
+
+
+def calibration_slope(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """The Cox coefficient of log(-log(1 - risk)); below 1, the predictions are too extreme.
+
+    Examples
+    --------
+    >>> calibration_slope([1, 2, 3, 4], [1, 1, 0, 1], [0.5] * 4, at=2).note
+    'everyone has the same prediction'
+    """
+    return calibration.slope(*_at_horizon(time, event, risk, at))
+
+
+def ici(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """The integrated calibration index: the mean gap between predicted and smoothed observed risk.
+
+    Examples
+    --------
+    >>> round(ici([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
+    0.24
+    """
+    return _gaps(time, event, risk, at)["ici"]
+
+
+def e50(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """The median of the gaps that `ici` averages.
+
+    Examples
+    --------
+    >>> round(e50([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
+    0.24
+    """
+    return _gaps(time, event, risk, at)["e50"]
+
+
+def e90(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+    """The 90th centile of the gaps that `ici` averages.
+
+    Examples
+    --------
+    >>> round(e90([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
+    0.24
+    """
+    return _gaps(time, event, risk, at)["e90"]
+
+
+def net_benefit(time: Any, event: Any, risk: Any, at: float, *, threshold: float) -> Estimate:
+    """The net benefit of treating those whose risk is above `threshold`.
+
+    Examples
+    --------
+    >>> net_benefit([1, 2, 3, 4], [1, 1, 0, 1], [0.8, 0.7, 0.6, 0.1], at=2, threshold=0.5).estimate
+    0.25
+    """
+    threshold = checks.number("threshold", threshold, 0, 0.9999)
+    return next(calibration.net_benefits(*_at_horizon(time, event, risk, at), [threshold]))
+
+
+def gnd_test(time: Any, event: Any, risk: Any, at: float, *, groups: int = 10) -> ChiSquare:
+    """The Greenwood-Nam-D'Agostino test of calibration, for a model fitted on other patients.
+
+    Parameters
+    ----------
+    groups : int
+        Quantile groups of `risk`. One with under five events or survivors joins its neighbour.
+
+    Examples
+    --------
+    >>> gnd_test(range(1, 21), [1] * 20, [0.5] * 20, at=10).df
+    1
+    """
+    horizon, risk = _at_horizon(time, event, risk, at)
+    group = by_group.risk_quantiles(risk, checks.whole("groups", groups, 1, 100))
+    return by_group.greenwood_nam_dagostino(horizon, risk, group)
+
+
+def log_rank(time: Any, event: Any, group: Any) -> ChiSquare:
+    """The log-rank test. It is invalid for groups that were learned from these same patients.
+
+    Examples
+    --------
+    >>> log_rank([1, 2, 3, 4], [1, 1, 0, 1], ["a", "b", "a", "b"]).df
+    1
+    """
+    time, event, (column,) = read_vectors(time, event, group=group)
+    return by_group.log_rank(time, event, checks.few_levels(column).values)
+
+
+def _time(name: str, value: Any) -> float:
+    return checks.number(name, value, 0, 1e300)
+
+
+def _weights(time: np.ndarray, event: np.ndarray, weights: str, tau: Any) -> np.ndarray:
+    uno = checks.one_of("weights", weights, ["harrell", "uno"]) == "uno"
+    return discrimination.pair_weights(time, event, uno, None if tau is None else _time("tau", tau))
+
+
+def _at_horizon(time: Any, event: Any, risk: Any, at: float) -> tuple[Horizon, np.ndarray]:
+    time, event, (column,) = read_vectors(time, event, risk=risk)
+    risk = column.numbers()
+    if risk.min() < 0 or risk.max() > 1:
+        raise SurvscoreError(
+            f"'risk' runs from {risk.min():.4g} to {risk.max():.4g}, but this measure needs the "
+            f"probability of the event by the horizon: 1 - survival."
+        )
+    return Horizon(time, event, _time("at", at)), risk
+
+
+def _gaps(time: Any, event: Any, risk: Any, at: float) -> dict[str, Estimate]:
+    return calibration.CalibrationCurve(*_at_horizon(time, event, risk, at)).gaps()

@@ -1,0 +1,1 @@
+"""What a fit consists of: the model, the record of its development, and its tables."""

@@ -1,0 +1,133 @@
+"""The inner loops, compiled by numba and cached on disk. Import this module on first use."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def dominance_sums(
+    order: np.ndarray,
+    source_key: np.ndarray,
+    query_key: np.ndarray,
+    slot: np.ndarray,
+    bound: np.ndarray,
+    values: np.ndarray,
+    size: int,
+) -> np.ndarray:
+    """`out[i] = sum(values[j] if source_key[j] < query_key[i] and 0 <= slot[j] < bound[i])`.
+
+    `order` sorts both keys upwards and `values` is (n, d). A Fenwick tree over the `size` slots
+    makes the cost n d log n.
+    """
+    n, d = values.shape
+    tree = np.zeros((size + 1, d))
+    out = np.zeros((n, d))
+    entered = 0
+    for i in order:
+        while entered < n and source_key[order[entered]] < query_key[i]:
+            j = order[entered]
+            entered += 1
+            node = slot[j] + 1
+            while 0 < node <= size:
+                for column in range(d):
+                    tree[node, column] += values[j, column]
+                node += node & -node
+        node = bound[i]
+        while node > 0:
+            for column in range(d):
+                out[i, column] += tree[node, column]
+            node -= node & -node
+    return out
+
+
+@njit(cache=True, nogil=True)
+def dominance_moments(
+    order: np.ndarray,
+    source_key: np.ndarray,
+    query_key: np.ndarray,
+    slot: np.ndarray,
+    bound: np.ndarray,
+    values: np.ndarray,
+    size: int,
+) -> np.ndarray:
+    """`dominance_sums` of the two columns 1 and `values`, as (2, n), without the inner loop."""
+    n = len(values)
+    tree = np.zeros((size + 1, 2))
+    out = np.zeros((2, n))
+    entered = 0
+    for i in order:
+        while entered < n and source_key[order[entered]] < query_key[i]:
+            j = order[entered]
+            entered += 1
+            node, value = slot[j] + 1, values[j]
+            while 0 < node <= size:
+                tree[node, 0] += 1.0
+                tree[node, 1] += value
+                node += node & -node
+        node, count, total = bound[i], 0.0, 0.0
+        while node > 0:
+            count += tree[node, 0]
+            total += tree[node, 1]
+            node -= node & -node
+        out[0, i], out[1, i] = count, total
+    return out
+
+
+@njit(cache=True, nogil=True)
+def level_pairs(level: np.ndarray, first: np.ndarray, before: np.ndarray, size: int) -> np.ndarray:
+    """Count pairs by (later level, earlier level). `first` holds the events' levels in order."""
+    counts = np.zeros((size, size))
+    passed = np.zeros(size)
+    entered = 0
+    for i in range(len(level)):
+        while entered < before[i]:
+            passed[first[entered]] += 1.0
+            entered += 1
+        for other in range(size):
+            counts[level[i], other] += passed[other]
+    return counts
+
+
+@njit(cache=True, nogil=True)
+def gather(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each patient's sum of `values` over the cells (n, p) that they fall in."""
+    out = np.empty(len(cells))
+    for i in range(cells.shape[0]):
+        total = 0.0
+        for j in range(cells.shape[1]):
+            total += values[cells[i, j]]
+        out[i] = total
+    return out
+
+
+@njit(cache=True, nogil=True)
+def scatter(cells: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Each cell's sum of its patients' `weights`: the transpose of `gather`."""
+    out = np.zeros(size)
+    for i in range(cells.shape[0]):
+        weight = weights[i]
+        for j in range(cells.shape[1]):
+            out[cells[i, j]] += weight
+    return out
+
+
+@njit(cache=True, nogil=True)
+def chain_heights(slopes: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """For each level, the first row of `slopes + penalty` whose last minimum lies above it."""
+    heights = np.empty(len(penalty) - 1, dtype=np.int64)
+    low = 0
+    for level in range(len(heights)):
+        high = len(slopes) - 1
+        while low < high:
+            middle = (low + high) // 2
+            best, least = 0, np.inf
+            for k in range(len(penalty)):
+                cost = slopes[middle, k] + penalty[k]
+                if cost <= least + 1e-9:
+                    best, least = k, min(cost, least)
+            if best > level:
+                high = middle
+            else:
+                low = middle + 1
+        heights[level] = low
+    return heights

@@ -1,0 +1,1 @@
+"""Tables, figures and documents. They show what is given to them and estimate nothing."""

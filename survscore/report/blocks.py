@@ -1,0 +1,71 @@
+"""What a document is made of. All text is plain: each format escapes it in its own way."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of text. Its first `left` columns are words, and the others numbers."""
+
+    key: str
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    title: str
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`draw(ax=...)` fills a figure of `size` inches."""
+
+    caption: str
+    draw: Callable[..., Any]
+    size: tuple[float, float] = (6.4, 4.4)
+
+
+Block = Grid | Heading | Paragraph | Bullets | Picture
+SQUARE = (5.0, 5.0)
+
+
+def cautions(items: Iterable[str]) -> list[Block]:
+    found = list(items)
+    return [Bullets("Cautions", found)] if found else []
+
+
+def without_repeats(rows: Iterable[Sequence[str]], keys: Iterable[object]) -> list[Sequence[str]]:
+    """Blank the first cell of each row whose key is that of the row before."""
+    result: list[Sequence[str]] = []
+    last = object()
+    for row, key in zip(rows, keys, strict=True):
+        result.append(["", *row[1:]] if key == last else row)
+        last = key
+    return result
+
+
+def rows_size(count: int) -> tuple[float, float]:
+    """A figure tall enough for `count` labelled rows."""
+    return 6.4, min(1.3 + 0.26 * max(count, 3), 40)
+
+
+def survival_size(n_groups: int) -> tuple[float, float]:
+    """A figure with room for the numbers at risk."""
+    return 7.2, 4.4 + 0.17 * n_groups

@@ -1,0 +1,128 @@
+"""Blocks as plain text, Markdown and LaTeX. Pictures belong to documents and are left out."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+
+from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph
+
+_WIDTH = 88
+_MARKDOWN = re.compile(r"[\\`*_\[\]|$~&]|<(?=[A-Za-z/!?])|^(?:[#>]|[-+](?=\s))")
+_LATEX = {
+    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "'": r"\textquotesingle{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f]", " ", text)
+
+
+def _wrapped(text: str, first: str = "") -> str:
+    indent = " " * len(first)
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _tabulated(grid: Grid, style: str, escape: Callable[[str], str]) -> str:
+    from tabulate import tabulate
+
+    align = ["left"] * grid.left + ["right"] * (len(grid.header) - grid.left)
+    rows = [[escape(cell) for cell in row] for row in grid.rows]
+    header = [escape(cell) for cell in grid.header]
+    return tabulate(rows, header, style, disable_numparse=True, colalign=align if rows else None)
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    parts = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            parts.append(f"{block.text}\n{'=' * len(block.text)}")
+        elif isinstance(block, Paragraph):
+            parts.append(_wrapped(block.text))
+        elif isinstance(block, Bullets):
+            parts.append("\n".join([block.title, *(_wrapped(item, "- ") for item in block.items)]))
+        elif isinstance(block, Grid):
+            table = _tabulated(block, "simple", _one_line)
+            parts.append("\n".join([_wrapped(block.title), table, *map(_wrapped, block.notes)]))
+    return "\n\n".join(parts)
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN.sub(lambda match: "\\" + match.group(), _one_line(text))
+
+
+def _markdown_cell(text: str) -> str:
+    """A cell cannot start a quotation or a list, so ">= 8" needs no backslash."""
+    return _markdown(" " + text)[1:]
+
+
+def as_markdown(blocks: Iterable[Block]) -> str:
+    parts = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            parts.append(f"## {_markdown(block.text)}")
+        elif isinstance(block, Paragraph):
+            parts.append(_markdown(block.text))
+        elif isinstance(block, Bullets):
+            parts += [f"**{block.title}**", "\n".join(f"- {_markdown(i)}" for i in block.items)]
+        elif isinstance(block, Grid):
+            parts += [f"**{_markdown(block.title)}**", _tabulated(block, "pipe", _markdown_cell)]
+            parts += map(_markdown, block.notes)
+    return "\n\n".join(parts) + "\n"
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(char, char) for char in _one_line(text)))
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    typeset = [
+        f"$\\geq {cell[3:]}$" if re.fullmatch(r">= -?[0-9.]+", cell) else _latex(cell)
+        for cell in cells
+    ]
+    return " & ".join(typeset) + r" \\"
+
+
+def _latex_table(grid: Grid) -> str:
+    columns = "l" * grid.left + "r" * (len(grid.header) - grid.left)
+    width = sum(max(map(len, column)) + 2 for column in zip(grid.header, *grid.rows, strict=True))
+    size = r"\small" if width <= 72 else r"\footnotesize" if width <= 84 else r"\scriptsize"
+    lines = [r"\begin{table}[htbp]", r"\centering" + size, f"\\caption{{{_latex(grid.title)}}}"]
+    lines += [f"\\begin{{tabular}}{{{columns}}}", r"\toprule", _latex_row(grid.header), r"\midrule"]
+    lines += [*map(_latex_row, grid.rows), r"\bottomrule", r"\end{tabular}"]
+    if grid.notes:
+        lines.append(r"\par\smallskip{\footnotesize " + _latex(" ".join(grid.notes)) + r"\par}")
+    return "\n".join([*lines, r"\end{table}"])
+
+
+def as_latex(blocks: Iterable[Block]) -> str:
+    parts = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            parts.append(f"\\subsection*{{{_latex(block.text)}}}")
+        elif isinstance(block, Paragraph):
+            parts.append(_latex(block.text))
+        elif isinstance(block, Bullets):
+            items = [f"\\item {_latex(item)}" for item in block.items]
+            title = f"\\noindent\\textbf{{{block.title}}}"
+            parts.append("\n".join([title, r"\begin{itemize}", *items, r"\end{itemize}"]))
+        elif isinstance(block, Grid):
+            parts.append(_latex_table(block))
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,1 @@
+"""Figures. Import these modules on first use: they load matplotlib."""

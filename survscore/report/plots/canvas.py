@@ -1,0 +1,92 @@
+"""What all figures share: axes, colours, and text that is never read as mathematics."""
+
+import io
+import warnings
+from functools import cache
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from survscore.report.blocks import Picture
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, from cool to warm.
+BLUE, SKY, GREEN, ORANGE, RED, PURPLE = (
+    "#0072B2",
+    "#56B4E9",
+    "#009E73",
+    "#E69F00",
+    "#D55E00",
+    "#CC79A7",
+)
+GREY = "#8a8a8a"
+_PALETTES = [
+    [BLUE],
+    [BLUE, RED],
+    [BLUE, ORANGE, RED],
+    [BLUE, GREEN, ORANGE, RED],
+    [BLUE, SKY, GREEN, ORANGE, RED],
+    [BLUE, SKY, GREEN, ORANGE, RED, PURPLE],
+]
+_WIDE_FONTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic",
+    "PingFang SC", "Hiragino Sans", "Arial Unicode MS", "Noto Sans Devanagari", "Nirmala UI",
+)  # fmt: skip
+
+
+def group_colours(count: int) -> list[Any]:
+    if count <= len(_PALETTES):
+        return list(_PALETTES[count - 1])
+    return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+@cache
+def _installed_wide_fonts() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return [name for name in _WIDE_FONTS if name in installed]
+
+
+def plain() -> dict[str, Any]:
+    """Text properties that show `$` as typed, with installed fonts for other scripts."""
+    families = [*mpl.rcParams["font.family"], *_installed_wide_fonts()]
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def label(ax: Axes, title: str, x: str, y: str = "") -> Axes:
+    ax.set_title(title, fontsize="medium", **plain())
+    ax.set_xlabel(x, **plain())
+    ax.set_ylabel(y, **plain())
+    return ax
+
+
+def legend(ax: Axes, handles: list[Any], names: list[str], **options: Any) -> None:
+    """The names are set afterwards, because matplotlib drops those that start with `_`."""
+    made = ax.legend(handles, ["x"] * len(names), frameon=False, fontsize="small", **options)
+    for text, name in zip(
+        [*made.get_texts(), made.get_title()], [*names, options.get("title", "")], strict=True
+    ):
+        text.set(text=name, fontsize="small", **plain())
+
+
+def rendered(picture: Picture, kind: str) -> bytes:
+    """A picture as "svg" or "png", drawn apart from pyplot."""
+    figure, file = Figure(figsize=picture.size, layout="constrained"), io.BytesIO()
+    picture.draw(ax=figure.subplots())
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(
+            file, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None
+        )
+    return file.getvalue()

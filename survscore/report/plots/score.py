@@ -1,0 +1,129 @@
+"""Figures of the model itself: its points, its groups, and its tuning."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from survscore.model import frames
+from survscore.model.labels import Labels
+from survscore.model.record import Developed
+from survscore.report import wording as w
+from survscore.report.blocks import rows_size
+from survscore.report.plots import canvas
+from survscore.score.card import Card
+from survscore.tuning import Tuning
+
+
+def plot_points(card: Card, labels: Labels, ax: Axes | None) -> Axes:
+    """A bar per row of the score, under its variable's name."""
+    frame = frames.points_frame(card, None, labels)
+    ax = canvas.axes(ax, rows_size(len(frame) + len(card.items)))
+    names: list[str] = []
+    headings, rows = list[int](), list[int]()
+    for variable, part in frame.groupby("variable", sort=False):
+        headings.append(len(names))
+        rows += range(len(names) + 1, len(names) + 1 + len(part))
+        names += [labels.variable(variable), *part["condition"]]
+    colours = np.where(frame["points"] * card.sign > 0, canvas.RED, canvas.BLUE).tolist()
+    bars = ax.barh(rows, frame["points"], height=0.65, color=colours)
+    ax.bar_label(bars, [w.points(value) for value in frame["points"]], padding=3, size="small")
+    ax.set_yticks(range(len(names)), names, size="small", **canvas.plain())
+    for row in headings:
+        ax.get_yticklabels()[row].set(weight="bold", size="medium")
+        ax.axhline(row - 0.55, color="#dddddd", lw=0.8)
+    if not card.items:
+        ax.text(0.5, 0.5, "The score is empty", ha="center", transform=ax.transAxes)
+    lowest, highest = (
+        frame["points"].to_numpy().min(initial=0),
+        frame["points"].to_numpy().max(initial=1),
+    )
+    margin = 0.08 * (highest - lowest)
+    ax.set(
+        xlim=(lowest - margin * (lowest < 0), highest + margin),
+        ylim=(max(len(names), 1) - 0.4, -0.6),
+    )
+    ax.axvline(0, color="black", lw=0.8)
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return canvas.label(
+        ax, "", f"Points (more mean {'higher risk' if card.sign > 0 else 'longer survival'})"
+    )
+
+
+def plot_groups(fit: Developed, ax: Axes | None) -> Axes:
+    """Fig. 7: the group of each total, with marks sized by the number of patients."""
+    ax, model, tally = canvas.axes(ax, (6.4, 3.8)), fit.model, fit.record.totals
+    colours, group = canvas.group_colours(len(model.groups)), model.groups.assign(tally.values)
+    is_card = isinstance(model.rule, Card)
+    cuts = np.array(model.groups.cuts)
+    span = np.append(tally.values, cuts)
+    pad = 0.06 * np.ptp(span) or 0.5
+    edges = np.array(
+        [span.min() - pad, *(cuts - 0.5 * (is_card and (span % 1 == 0).all())), span.max() + pad]
+    )
+    heights = np.arange(1, len(model.groups) + 1)[:: model.rule.sign]
+    ax.stairs(heights, edges, baseline=None, color=canvas.GREY)
+    if is_card:
+        sizes = 12 + 220 * tally.n / tally.n.max()
+        ax.scatter(tally.values, group + 1, sizes, [colours[g] for g in group], zorder=3)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    else:
+        ax.hlines(heights, edges[:-1], edges[1:], [colours[h - 1] for h in heights], lw=5, zorder=3)
+    parts = zip(w.group_ranges(fit), model.curves.tables, strict=True)
+    names = [f"{g}: {text} (n = {table.n:,})" for g, (text, table) in enumerate(parts, start=1)]
+    ax.set_yticks(np.sort(heights), names, size="small", **canvas.plain())
+    ax.set_ylim(0.5, len(heights) + 0.5)
+    title = "Risk groups (apparent" + ("; area shows patients)" if is_card else ")")
+    return canvas.label(ax, title, w.index_name(fit), "Group")
+
+
+def plot_tuning(tuning: Tuning, ax: Axes | None) -> Axes:
+    if "alpha" in tuning.candidates:
+        return _alpha_tuning(tuning, ax)
+    return _size_tuning(tuning, "steps" if "steps" in tuning.candidates else "groups", ax)
+
+
+def _size_tuning(tuning: Tuning, size: str, ax: Axes | None) -> Axes:
+    """Cross-validated C against the number of "steps" or "groups"."""
+    ax, frame = canvas.axes(ax), tuning.frame()
+    best = frame.loc[frame.groupby(size)["c"].idxmax()]
+    chosen, others = frame[frame["chosen"]], frame.drop(best.index)
+    handles = [
+        ax.errorbar(best[size], best["c"], best["se"], fmt="o-", color=canvas.BLUE, capsize=2),
+        ax.scatter(chosen[size], chosen["c"], 170, "none", edgecolors=canvas.RED, lw=2, zorder=4),
+    ]
+    names = ["Mean of the folds, with standard error", "Chosen"]
+    if len(others):
+        handles.append(ax.scatter(others[size], others["c"], 14, canvas.GREY))
+        names.append("Other settings")
+    canvas.legend(ax, handles, names, loc="best")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return canvas.label(
+        ax, "Accuracy and size (cross-validated)", f"Number of {size}", "Harrell's C"
+    )
+
+
+def _alpha_tuning(tuning: Tuning, ax: Axes | None) -> Axes:
+    """A box of the folds' scores for each alpha."""
+    ax, alphas = canvas.axes(ax), tuning.candidates["alpha"]
+    mean = {"marker": "D", "mfc": "black", "mec": "black", "ms": 3.5}
+    drawn = ax.boxplot(
+        tuning.scores.T,
+        patch_artist=True,
+        showmeans=True,
+        meanprops=mean,
+        medianprops={"color": "black"},
+    )
+    for k, box in enumerate(drawn["boxes"]):
+        box.set_facecolor(canvas.ORANGE if k == tuning.chosen else "#d7e7f2")
+    powers = np.log2(alphas)
+    exact = (powers % 1 == 0).all()
+    names = [
+        f"$2^{{{p:.0f}}}$" if exact else f"{a:.3g}" for a, p in zip(alphas, powers, strict=True)
+    ]
+    ax.set_xticks(np.arange(1, len(alphas) + 1), names)
+    canvas.legend(
+        ax, [drawn["boxes"][tuning.chosen], drawn["means"][0]], ["Chosen", "Mean"], loc="best"
+    )
+    return canvas.label(ax, "Held-out scores (cross-validated)", "alpha", "Harrell's C")

@@ -1,0 +1,1 @@
+"""One description of each table, which every format renders."""

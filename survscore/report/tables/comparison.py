@@ -1,0 +1,136 @@
+"""The tables of the Cox comparison."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from survscore.model.record import Developed
+from survscore.report import wording as w
+from survscore.report.blocks import Grid, without_repeats
+from survscore.report.tables.score import level_term
+
+_DATA = {"training": "Training", "new": "New data"}
+
+
+def concordance(fit: Developed, frame: pd.DataFrame, differences: pd.DataFrame) -> Grid:
+    names = w.model_names(fit)
+    rows = []
+    for grouped, part in frame.groupby("grouped"):
+        suffix = " groups" if grouped else ""
+        for model, own in part.groupby("model", sort=False):
+            cells = [w.with_limits(r.estimate, r.lower, r.upper) for r in own.itertuples()]
+            rows.append([names[model] + suffix, *cells])
+        gaps = differences[differences["grouped"] == grouped]
+        if len(gaps):
+            cells = [
+                w.with_limits(r.estimate, r.lower, r.upper, w.signed) for r in gaps.itertuples()
+            ]
+            rows.append(["Difference", *cells])
+    cohorts = frame.drop_duplicates("data")
+    header = ["Model", *(f"{_DATA[r.data]} ({r.basis})" for r in cohorts.itertuples())]
+    sizes = w.joined([f"{r.n:,} {r.data} patients" for r in cohorts.itertuples()])
+    notes = [f"On {sizes}."]
+    if len(differences):
+        notes.append(
+            f"Cox is linear in the same variables. Differences are paired, {names['score']} less Cox."
+        )
+    return Grid("comparison", "Harrell's C with 95% CI", header, rows, 1, notes)
+
+
+def hazard_ratios(fit: Developed, frame: pd.DataFrame) -> Grid:
+    first = {v.name: v.domain.levels[:1] for v in fit.model.rule.variables}
+    rows = []
+    for r in frame.itertuples():
+        name = level_term(fit.labels, r.variable, r.level)
+        if first[r.variable] and not r.term.endswith("[missing]"):
+            name += f" against {fit.labels.level(r.variable, first[r.variable][0])}"
+        # A ratio per unit of a finely measured variable needs more digits to differ from 1.
+        digits = int(np.clip(-np.floor(np.log10(r.se)), 2, 8)) if r.se > 0 else 2
+        rows.append(
+            [name, w.with_limits(r.hazard_ratio, r.lower, r.upper, partial(w.fixed, digits=digits))]
+        )
+    notes = ["Numbers are per unit. The intervals ignore how the variables were selected."]
+    notes += [f"{w.ABSENT}: the column repeats others."] if frame["se"].isna().any() else []
+    title = "Cox's hazard ratios (apparent)"
+    return Grid("cox", title, ["Term", "Hazard ratio (95% CI)"], rows, 1, notes)
+
+
+def grouped_calibration(fit: Developed, frame: pd.DataFrame, basis: str, notes: list[str]) -> Grid:
+    """From `calibration_by_group`, shown as survival; with a `model` column, for both models."""
+    names, both = w.model_names(fit), "model" in frame
+    frame = frame.sort_values("time", kind="stable")
+    rows = [
+        [
+            w.sentence(fit.labels.at(r.time)),
+            f"{names[r.model]} {r.group}" if both else str(r.group),
+            f"{r.n:,}",
+            f"{r.at_risk:,}",
+            w.probability(1 - r.predicted),
+            w.with_limits(1 - r.observed, 1 - r.upper, 1 - r.lower, w.probability),
+        ]
+        for r in frame.itertuples()
+    ]
+    header = ["Horizon", "Group", "Patients", "At risk", "Predicted", "Observed (95% CI)"]
+    title = f"Predicted and Kaplan-Meier survival by group ({basis})"
+    return Grid("calibration", title, header, without_repeats(rows, frame["time"]), 2, notes)
+
+
+def calibration_tests(fit: Developed, frame: pd.DataFrame) -> Grid:
+    names = w.model_names(fit)
+    frame = frame.sort_values(["data", "time"], ascending=[False, True], kind="stable")
+    external = (frame["basis"] == "external").any()
+    rows = [
+        [
+            f"{_DATA[r.data]} ({r.basis})",
+            w.sentence(fit.labels.at(r.time)),
+            names[r.model],
+            str(r.groups),
+            w.fixed(r.hosmer_lemeshow, 1),
+        ]
+        + [w.p_value(r.gnd_p) if r.basis == "external" else ""] * int(external)
+        for r in frame.itertuples()
+    ]
+    header = ["Data", "Horizon", "Model", "Groups", "Hosmer-Lemeshow", *["GND p"] * int(external)]
+    notes = ["A smaller statistic means better calibration."]
+    notes += ["GND, the Greenwood-Nam-D'Agostino test, allows for censoring."] * int(external)
+    return Grid(
+        "hosmer_lemeshow",
+        "Calibration of the groups",
+        header,
+        without_repeats(rows, frame["data"]),
+        3,
+        notes,
+    )
+
+
+def simplifying(fit: Developed, frame: pd.DataFrame) -> Grid:
+    names = {
+        "spline_cox": "Spline Cox",
+        "unrounded": "Unrounded steps",
+        "points": "Integer points",
+        "index": w.model_name(fit),
+        "groups": "Risk groups",
+    }
+    frame = frame.sort_values("time", na_position="first", kind="stable")
+    measures = [w.metric(r.metric, r.time, fit.labels) for r in frame.itertuples()]
+    rows = [
+        [
+            measure,
+            names[r.model],
+            w.with_limits(r.estimate, r.lower, r.upper),
+            ""
+            if np.isnan(r.difference)
+            else w.with_limits(r.difference, r.difference_lower, r.difference_upper, w.signed),
+        ]
+        for measure, r in zip(measures, frame.itertuples(), strict=True)
+    ]
+    first = frame.iloc[0]
+    notes = [
+        f"On {first['n']:,} patients. Differences are paired, against {names[first['model']]}."
+    ]
+    notes += ["Spline Cox has every candidate variable."] * int(first["model"] == "spline_cox")
+    notes += [f"{w.ABSENT}: {note}." for note in frame["note"].unique() if note]
+    header = ["Measure", "Model", "Estimate (95% CI)", "Difference (95% CI)"]
+    title = f"The cost of simplifying ({first['basis']})"
+    return Grid("simplifying", title, header, without_repeats(rows, measures), 2, notes)

@@ -1,0 +1,276 @@
+"""The tables of a fitted model: points, groups, risk per total and the summary's additions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from survscore.curves.family import Curves
+from survscore.errors import counted
+from survscore.inputs.columns import Level, as_level
+from survscore.inputs.conditions import number_text, range_text
+from survscore.inputs.options import SvmOptions
+from survscore.model import frames
+from survscore.model.labels import Labels
+from survscore.model.record import Developed, Tally
+from survscore.report import wording as w
+from survscore.report.blocks import (
+    Block,
+    Bullets,
+    Grid,
+    Heading,
+    Paragraph,
+    cautions,
+    without_repeats,
+)
+from survscore.score.card import Card
+from survscore.svm.index import SvmIndex
+
+
+def overview(fit: Developed) -> list[Block]:
+    """What `print(fit)` shows."""
+    return [*head(fit), *rule(fit), groups(fit), *cautions(fit.record.cautions)]
+
+
+def head(fit: Developed) -> list[Block]:
+    return [Heading(w.title(fit)), Paragraph(fit.record.intake.formula), Paragraph(sample(fit))]
+
+
+def sample(fit: Developed) -> str:
+    cohort, intake = fit.record.cohort, fit.record.intake
+    text = f"{counted(cohort.n, 'patient')}, {counted(cohort.n_events, 'event')} ({intake.outcome.coding})"
+    if not np.isnan(cohort.median_follow_up):
+        text += f", median follow-up {w.significant(cohort.median_follow_up)} {fit.labels.time}".rstrip()
+    if cohort.n_dropped:
+        detail = ", ".join(
+            f"{fit.labels.variables.get(k, k)} {v:,}" for k, v in intake.missing.items()
+        )
+        text += f"; {counted(cohort.n_dropped, 'row')} dropped for missing values ({detail})"
+    return text + "."
+
+
+def rule(fit: Developed) -> list[Block]:
+    """How a patient's index comes about."""
+    found = fit.model.rule
+    if isinstance(found, Card):
+        return [points(found, fit.record.cells, fit.labels)]
+    if not isinstance(found, SvmIndex):
+        way = "higher risk" if found.sign > 0 else "longer survival"
+        return [Paragraph(f"Higher values of {w.index_name(fit)} mean {way}.")]
+    method = fit.record.options.method
+    scaled = "Columns were used unscaled."
+    if found.machine.kernel.name in ("clinical", "precomputed"):
+        scaled = "This kernel needs no scaling of columns."
+    elif not isinstance(method, SvmOptions):
+        scaled = ""
+    elif method.scale:
+        scaled = "Columns were scaled to standard deviation 1 for fitting."
+    how = "given" if fit.model.search.tuning is None else "chosen by cross-validation"
+    text = f"alpha = {found.machine.alpha:.4g}, {how}. {scaled} " if scaled else ""
+    blocks: list[Block] = [Paragraph(f"{text}A higher index means higher risk.")]
+    if found.machine.support is None:
+        names = [term(fit.labels, found, k) for k in range(len(found.design.columns))]
+        rows = [
+            [name, f"{value:.4g}"] for name, value in zip(names, found.machine.coef, strict=True)
+        ]
+        note = f"Index = {found.machine.intercept:.4g} + the sum of coefficient x value, in each column's own unit."
+        blocks.append(
+            Grid("coefficients", "Coefficients", ["Term", "Coefficient"], rows, 1, [note])
+        )
+    return blocks
+
+
+def term(labels: Labels, index: SvmIndex, column: int) -> str:
+    levels = {variable.name: variable.domain.levels for variable in index.variables}
+    return " x ".join(
+        level_term(
+            labels,
+            p.variable,
+            "missing" if p.missing else None if p.level is None else levels[p.variable][p.level],
+        )
+        for p in index.design.columns[column]
+    )
+
+
+def level_term(labels: Labels, name: str, level: Level | None) -> str:
+    return labels.variable(name) + ("" if level is None else f": {labels.level(name, level)}")
+
+
+def points(card: Card, tallies: Sequence[Tally] | None, labels: Labels) -> Grid:
+    frame = frames.points_frame(card, tallies, labels)
+    counts = [] if tallies is None else ["n", "events"]
+    rows = [
+        [labels.variable(row["variable"]), row["condition"], w.points(row["points"])]
+        + [f"{row[name]:,}" for name in counts]
+        for _, row in frame.iterrows()
+    ]
+    meaning = "higher risk" if card.sign > 0 else "longer survival"
+    notes = [
+        "Add up one row per variable." if card.items else "The score is empty: every total is 0."
+    ]
+    if any(" to < " in text for text in frame["condition"]):
+        notes.append('A row "a to < b" includes a and excludes b.')
+    if any(i.variable.domain.whole and len(i.thresholds) > 1 for i in card.items):
+        notes.append("A range of whole numbers includes both ends; round a fraction down.")
+    header = ["Variable", "Condition", "Points", *(["Patients", "Events"] if counts else [])]
+    title = f"Points (more points mean {meaning})"
+    return Grid("points", title, header, without_repeats(rows, frame["variable"]), 2, notes)
+
+
+def groups(fit: Developed) -> Grid:
+    grid = curves(fit.model.curves, fit.labels)
+    ranges = w.group_ranges(fit)
+    rows = [[row[0], text, *row[1:]] for row, text in zip(grid.rows, ranges, strict=True)]
+    header = [grid.header[0], w.index_name(fit), *grid.header[1:]]
+    return replace(grid, header=header, rows=rows, left=2)
+
+
+def curves(family: Curves, labels: Labels) -> Grid:
+    frame, times = frames.curves_frame(family), family.horizons
+    rows = [
+        [f"{row[name]:,.0f}" for name in ("group", "n", "events")]
+        + [w.probability(row[frames.survival_name(time)]) for time in times]
+        + [w.median(row["median"])]
+        for _, row in frame.iterrows()
+    ]
+    header = [
+        "Group",
+        "Patients",
+        "Events",
+        *(f"S({labels.at(time)})" for time in times),
+        labels.timed("Median"),
+    ]
+    notes = ["S: survival from the smooth ordered curves. Median: Kaplan-Meier."]
+    notes += ["NR: not reached."] if frame["median"].isna().any() else []
+    notes += [f"{w.ABSENT}: beyond follow-up."] if any(w.ABSENT in row for row in rows) else []
+    return Grid("groups", "Risk groups, lowest risk first (apparent)", header, rows, 1, notes)
+
+
+def risk(fit: Developed, times: np.ndarray, frame: pd.DataFrame) -> Grid:
+    show = w.points if isinstance(fit.model.rule, Card) else w.significant
+    counts = [name for name in ("group", "n") if name in frame]
+    rows = [
+        [show(row[fit.model.index_name]), *(f"{row[name]:,.0f}" for name in counts)]
+        + [_risk_cell(row, number_text(time)) for time in times]
+        for _, row in frame.iterrows()
+    ]
+    header = [w.index_name(fit), *["Group", "Patients"][: len(counts)]]
+    header += [f"Risk by {fit.labels.at(time)}" for time in times]
+    name = w.index_noun(fit)
+    note = (
+        f"From a Cox model {w.risk_model(fit)}. The 95% intervals take the {name} as fixed, and "
+        f"so leave out the uncertainty of having learned it."
+    )
+    return Grid("risk", f"Risk of the event by {name} (apparent)", header, rows, 0, [note])
+
+
+def _risk_cell(row: pd.Series, at: str) -> str:
+    return w.with_limits(row[f"risk_{at}"], row[f"lower_{at}"], row[f"upper_{at}"], w.probability)
+
+
+def discrimination(fit: Developed) -> Grid:
+    name, tuning = w.model_name(fit), fit.model.search.tuning
+    rows = [[name, "apparent", w.estimate(fit.record.concordance)]]
+    notes = ["Apparent figures come from the patients that the model was made on, and flatter it."]
+    if tuning is not None:
+        rows.append([name, "cross-validated", w.fixed(tuning.estimate)])
+        notes.append(
+            "The cross-validated C also chose the settings; bootstrap() corrects for that."
+        )
+    rows.append(["Risk groups", "apparent", w.estimate(fit.record.group_concordance)])
+    return Grid(
+        "discrimination",
+        "Discrimination",
+        ["Model", "Basis", "Harrell's C (95% CI)"],
+        rows,
+        2,
+        notes,
+    )
+
+
+def observed(labels: Labels, frame: pd.DataFrame) -> Grid:
+    """From `observed_by_group`."""
+    rows = [
+        [
+            str(group),
+            *(
+                w.with_limits(r.survival, r.lower, r.upper, w.probability)
+                for r in part.itertuples()
+            ),
+        ]
+        for group, part in frame.groupby("group")
+    ]
+    header = ["Group", *(f"S({labels.at(time)})" for time in frame["time"].unique())]
+    return Grid("kaplan_meier", "Kaplan-Meier survival with 95% CI (apparent)", header, rows)
+
+
+def group_effects(
+    labels: Labels, frame: pd.DataFrame, basis: str, notes: Sequence[str] = ()
+) -> Grid:
+    """From `group_summary`."""
+    rows = [
+        [
+            *(f"{value:,}" for value in (r.group, r.n, r.events)),
+            w.with_limits(r.median, r.median_lower, r.median_upper, w.median) if r.n else w.ABSENT,
+            "1 (reference)"
+            if r.hazard_ratio == 1 and np.isnan(r.hazard_ratio_lower)
+            else w.with_limits(r.hazard_ratio, r.hazard_ratio_lower, r.hazard_ratio_upper, w.two),
+        ]
+        for r in frame.itertuples()
+    ]
+    notes = [*notes, *(["NR: not reached."] if any("NR" in row[3] for row in rows) else [])]
+    if frame["hazard_ratio"].isna().any():
+        notes.append(
+            f"{w.ABSENT}: no finite hazard ratio, for want of events or of overlap in time."
+        )
+    header = ["Group", "Patients", "Events", labels.timed("Median"), "Hazard ratio"]
+    return Grid(
+        "hazard_ratios", f"Medians and hazard ratios with 95% CI ({basis})", header, rows, 1, notes
+    )
+
+
+def left_out(fit: Developed) -> dict[str, str]:
+    used = [variable.name for variable in fit.model.rule.variables]
+    unused = {
+        v.name: "carries no points" for v in fit.record.intake.variables if v.name not in used
+    }
+    return {**unused, **fit.record.intake.left_out}
+
+
+def settings(fit: Developed) -> Bullets:
+    model, options = fit.model, fit.record.options
+    lines = []
+    if model.search.settings:
+        lines.append(f"{w.model_name(fit)}: {w.assignments(model.search.settings)}.")
+    if tuning := model.search.tuning:
+        tried, folds = tuning.scores.shape
+        part = f" on a random {tuning.n_rows:,} of the patients" * (
+            tuning.n_rows < fit.record.cohort.n
+        )
+        lines.append(
+            f"Tuning: {counted(tried, 'setting')}, {folds}-fold cross-validation{part}, seed {options.seed}."
+        )
+    chosen = f" ({w.assignments(model.grouping.settings)})" if model.grouping.settings else ""
+    lines.append(f"Groups: {w.grouping(options)}{chosen}.")
+    smooth = model.curves.smooth
+    lines.append(
+        f"Curves: ordered {options.order}; RBF width = {smooth.width:g}, gamma = {smooth.gamma:g}."
+    )
+    if unused := left_out(fit):
+        lines.append(f"Left out: {', '.join(map(fit.labels.variable, unused))}.")
+    return Bullets("Settings", lines)
+
+
+def explanation(labels: Labels, items: pd.DataFrame, verdict: str) -> list[Block]:
+    rows = [
+        [
+            labels.variable(r.variable),
+            "missing" if pd.isna(r.value) else labels.level(r.variable, as_level(r.value)),
+            r.condition if not np.isnan(r.points) else "",
+            range_text(r.min_points, r.max_points),
+        ]
+        for r in items.itertuples()
+    ]
+    header = ["Variable", "Value", "Row", "Points"]
+    return [Grid("explanation", "One patient's points", header, rows, 3), Paragraph(verdict)]

@@ -1,0 +1,167 @@
+"""The tables of a validation and of a bootstrap."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from survscore.inputs.columns import as_level
+from survscore.inputs.variables import Variable
+from survscore.model.labels import Labels
+from survscore.model.record import Cohort, Developed
+from survscore.report import wording as w
+from survscore.report.blocks import Grid, without_repeats
+
+
+def cohorts(labels: Labels, variables: Sequence[Variable], columns: dict[str, Cohort]) -> Grid:
+    every = list(columns.values())
+    rows = [
+        ["Patients", *(f"{c.n:,}" for c in every)],
+        ["Events", *(_share(c.n_events, c.n) for c in every)],
+        [labels.timed("Median follow-up"), *(w.median(c.median_follow_up) for c in every)],
+    ]
+    if any(c.n_dropped for c in every):
+        rows.append(["Rows dropped for missing values", *(f"{c.n_dropped:,}" for c in every)])
+    for variable in variables[:100]:
+        rows += _trait_rows(labels, variable, every)
+    note = "Numbers: median (quartiles). Categories: patients (share). Follow-up: reverse Kaplan-Meier."
+    notes = [note] + ["NR: not reached."] * any(np.isnan(c.median_follow_up) for c in every)
+    return Grid(
+        "cohorts", "Cohorts" if len(every) > 1 else "Cohort", ["", *columns], rows, 1, notes
+    )
+
+
+def _share(count: int, n: int) -> str:
+    return f"{count:,} ({w.percent(count / n)})"
+
+
+def _trait_rows(labels: Labels, variable: Variable, every: list[Cohort]) -> Iterator[list[str]]:
+    traits = [next(t for t in c.traits if t.variable == variable.name) for c in every]
+    name, domain = labels.variable(variable.name), variable.domain
+    levels = domain.codes or domain.levels
+    for k, level in enumerate(levels):
+        cells = (_share(t.counts[k], c.n) for t, c in zip(traits, every, strict=True))
+        yield [f"{name}: {labels.level(variable.name, level)}", *cells]
+    if not levels:
+        quartiles = [t.quartiles or (np.nan,) * 3 for t in traits]
+        yield [
+            name,
+            *(w.with_limits(mid, low, high, w.significant) for low, mid, high in quartiles),
+        ]
+    if any(t.missing for t in traits):
+        yield [
+            f"{name}: missing",
+            *(_share(t.missing, c.n) for t, c in zip(traits, every, strict=True)),
+        ]
+
+
+def _reasons(*frames: pd.DataFrame) -> list[str]:
+    notes = dict.fromkeys(note for frame in frames for note in frame["note"] if note)
+    return [f"{w.ABSENT}: {'; '.join(notes)}."] if notes else []
+
+
+def measures(labels: Labels, columns: dict[str, pd.DataFrame], basis: str) -> Grid:
+    rows = [
+        [
+            w.metric(found[0].metric, found[0].time, labels),
+            *(w.with_limits(r.estimate, r.lower, r.upper) for r in found),
+        ]
+        for found in zip(*(frame.itertuples() for frame in columns.values()), strict=True)
+    ]
+    title = f"Performance with 95% CI ({basis})"
+    return Grid("metrics", title, ["Measure", *columns], rows, 1, _reasons(*columns.values()))
+
+
+def test_notes(labels: Labels, tests: pd.DataFrame, name: str) -> list[str]:
+    notes = []
+    for r in tests[tests["test"] == name].itertuples():
+        what = (
+            "Log-rank test"
+            if name == "log_rank"
+            else f"Greenwood-Nam-D'Agostino test at {labels.at(r.time)}"
+        )
+        p = w.p_value(r.p)
+        result = f"chi-squared {r.statistic:.1f} on {r.df} df, p {p if '<' in p else '= ' + p}"
+        notes.append(f"{what}: {r.note or result}.")
+    return notes
+
+
+def subgroups(labels: Labels, frame: pd.DataFrame, basis: str) -> Grid:
+    names = [
+        f"{labels.variable(r.variable)}: {labels.level(r.variable, r.level)} ({r.events:,} events of {r.n:,})"
+        for r in frame.itertuples()
+    ]
+    rows = [
+        [name, w.metric(r.metric, r.time, labels), w.with_limits(r.estimate, r.lower, r.upper)]
+        for name, r in zip(names, frame.itertuples(), strict=True)
+    ]
+    header = ["Subgroup", "Measure", "Estimate (95% CI)"]
+    return Grid(
+        "subgroups",
+        f"Subgroups ({basis})",
+        header,
+        without_repeats(rows, names),
+        2,
+        _reasons(frame),
+    )
+
+
+def optimism(labels: Labels, frame: pd.DataFrame) -> Grid:
+    rows = [
+        [
+            w.metric(r.metric, r.time, labels),
+            w.fixed(r.apparent),
+            w.signed(r.optimism),
+            w.with_limits(r.estimate, r.lower, r.upper),
+        ]
+        for r in frame.itertuples()
+    ]
+    notes = ["Each interval is the apparent one, moved by the optimism.", *_reasons(frame)]
+    fewest = frame["refits"][frame["apparent"].notna()].min()
+    if fewest < frame["refits"].max():
+        notes.append(f"Some measures were defined in only {fewest} of the refits.")
+    header = ["Measure", "Apparent", "Optimism", "Corrected (95% CI)"]
+    return Grid("optimism", "Optimism-corrected performance", header, rows, 1, notes)
+
+
+def selection(labels: Labels, variables: pd.DataFrame, thresholds: pd.DataFrame) -> Grid:
+    rows = []
+    for r in variables.itertuples():
+        own = thresholds[thresholds["variable"] == r.variable]
+        usual = own["share"].rank(ascending=False, method="first") <= 3
+        words = [
+            f"{labels.level(r.variable, as_level(t.threshold))}{'*' * t.in_score} ({w.percent(t.share)})"
+            for t in own[own["in_score"] | usual].itertuples()
+        ]
+        rows.append(
+            [labels.variable(r.variable) + "*" * r.in_score, ", ".join(words), w.percent(r.share)]
+        )
+    header = ["Variable", "Thresholds: the score's and the three commonest", "Chosen"]
+    return Grid(
+        "selection",
+        "How often the refits chose each variable",
+        header,
+        rows,
+        2,
+        ["* In the score."],
+    )
+
+
+def movement(fit: Developed, time: float, patients: pd.DataFrame, groups: pd.DataFrame) -> Grid:
+    change = patients.groupby("group")["mean_change"].mean()
+    rows = [
+        [str(r.group), w.fixed(change[r.group]), *map(w.percent, (r.down, r.same, r.up))]
+        for r in groups.itertuples()
+    ]
+    stayed = w.percent(1 - patients["changed_group"].mean())
+    rows.append(["All", w.fixed(patients["mean_change"].mean()), "", stayed, ""])
+    header = ["Group", "Mean change in risk", "Lower group", "Same group", "Higher group"]
+    note = "A refit's group counts as the original group that is nearest to it in risk."
+    return Grid(
+        "stability",
+        f"How far patients move between refits, at {fit.labels.at(time)}",
+        header,
+        rows,
+        1,
+        [note],
+    )

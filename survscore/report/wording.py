@@ -1,0 +1,161 @@
+"""Numbers and names as they read in a table."""
+
+import math
+from collections.abc import Callable
+
+from survscore.inputs.conditions import interval_text, number_text, range_text
+from survscore.inputs.options import Options, SvmOptions
+from survscore.model.labels import Labels
+from survscore.model.prognosis import GivenIndex
+from survscore.model.record import Developed, Estimate
+from survscore.score.card import Card
+from survscore.svm.index import SvmIndex
+
+ABSENT = "NA"
+METRICS = {
+    "harrell_c": "Harrell's C",
+    "group_harrell_c": "Harrell's C of the groups",
+    "royston_d": "Royston's D",
+    "uno_c": "Uno's C",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "scaled_brier": "Scaled Brier score",
+    "oe_ratio": "Observed / expected",
+    "slope": "Calibration slope",
+    "ici": "ICI",
+    "e50": "E50",
+    "e90": "E90",
+}
+
+
+def fixed(value: float, digits: int = 3) -> str:
+    return ABSENT if math.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def two(value: float) -> str:
+    return fixed(value, 2)
+
+
+def signed(value: float) -> str:
+    return ABSENT if math.isnan(value) else f"{round(value, 3) + 0.0:+.3f}"
+
+
+def probability(value: float) -> str:
+    """Two decimals, which never round to certainty."""
+    if 0.995 <= value < 1:
+        return ">0.99"
+    return "<0.01" if 0 < value < 0.005 else two(value)
+
+
+def percent(share: float) -> str:
+    return ABSENT if math.isnan(share) else f"{share:.0%}"
+
+
+def significant(value: float) -> str:
+    """Three digits, or all those before the point."""
+    if math.isnan(value):
+        return ABSENT
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def median(value: float) -> str:
+    return "NR" if math.isnan(value) else significant(value)
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else fixed(p)
+
+
+def with_limits(
+    value: float, lower: float, upper: float, show: Callable[[float], str] = fixed
+) -> str:
+    if math.isnan(lower) and math.isnan(upper):
+        return show(value)
+    return f"{show(value)} ({show(lower)} to {show(upper)})"
+
+
+def estimate(value: Estimate) -> str:
+    return with_limits(value.estimate, value.lower, value.upper)
+
+
+def metric(name: str, time: float, labels: Labels) -> str:
+    if math.isnan(time):
+        return METRICS[name]
+    return f"{METRICS[name]} {'to' if name == 'uno_c' else 'at'} {labels.at(time)}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def joined(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def model_name(fit: Developed) -> str:
+    """What to call the model in a row or a legend."""
+    if isinstance(fit.model.rule, Card):
+        return "Score"
+    return "SVM" if isinstance(fit.model.rule, SvmIndex) else "Index"
+
+
+def model_names(fit: Developed) -> dict[str, str]:
+    return {"score": model_name(fit), "cox": "Cox"}
+
+
+def index_name(fit: Developed) -> str:
+    rule = fit.model.rule
+    if isinstance(rule, GivenIndex):
+        return fit.labels.variable(rule.variable.name)
+    return "Total" if isinstance(rule, Card) else "Index"
+
+
+def title(fit: Developed) -> str:
+    method = fit.record.options.method
+    if isinstance(method, SvmOptions):
+        text = f"Survival SVM ({method.kernel} kernel, {method.loss} loss)"
+    elif method is not None:
+        text = f"Interval coded score ({'ICSc' if method.icsc else 'pairs'})"
+    else:
+        text = {"Score": "Point score", "SVM": "Survival SVM"}.get(model_name(fit), "Risk groups")
+    return text + (", recalibrated" if fit.record.origin == "recalibrated" else "")
+
+
+def group_ranges(fit: Developed) -> list[str]:
+    rule, bounds = fit.model.rule, zip(*fit.model.group_ranges(), strict=True)
+    if isinstance(rule, Card):
+        return [range_text(lowest, highest) for lowest, highest in bounds]
+    whole = isinstance(rule, GivenIndex) and rule.variable.domain.whole
+    whole &= all(cut.is_integer() for cut in fit.model.groups.cuts)
+    return [interval_text(lower, upper, whole=whole) for lower, upper in bounds]
+
+
+def points(value: float) -> str:
+    return ABSENT if math.isnan(value) else number_text(value)
+
+
+def assignments(settings: dict[str, float | str]) -> str:
+    return ", ".join(
+        f"{k} = {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in settings.items()
+    )
+
+
+def grouping(options: Options) -> str:
+    if isinstance(options.grouping, tuple):
+        return "cut at values fixed beforehand"
+    way = "the least loss of concordance" if options.grouping == "concordance" else "mICSc"
+    return f"at most {options.max_groups} with {options.min_group_events} or more events, by {way}"
+
+
+def index_noun(fit: Developed) -> str:
+    return "total" if isinstance(fit.model.rule, Card) else "index"
+
+
+def risk_model(fit: Developed) -> str:
+    """What follows "a Cox model"."""
+    risk = fit.model.risk
+    if risk.flat:
+        return "without predictors"
+    shape = "piecewise linear" if any(period.knots for period in risk.periods) else "linear"
+    apart = f", fitted apart in {len(risk.periods)} periods of follow-up" * (len(risk.periods) > 1)
+    return f"that is {shape} in the {index_noun(fit)}{apart}"

@@ -1,0 +1,1 @@
+"""What the user holds. Results are frozen, and their methods only delegate."""

@@ -1,0 +1,49 @@
+"""The result of `ordered_survival`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survscore.assess.overlay import Overlay
+from survscore.curves.family import Curves
+from survscore.inputs import checks
+from survscore.inputs.columns import Level
+from survscore.model import frames
+from survscore.model.labels import Labels
+from survscore.report.blocks import Block
+from survscore.report.tables import score as tables
+from survscore.results.printable import Axes, Printable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OrderedSurvival(Printable):
+    """Curves for groups that the user ordered. They keep their own names, lowest risk first."""
+
+    _curves: Curves
+    _overlay: Overlay
+    _names: tuple[Level, ...]
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """Each group's size, survival at the horizons, and median."""
+        return frames.curves_frame(self._curves).assign(group=self._names)
+
+    def survival(self, times: Any = None, kind: str = "smooth") -> pd.DataFrame:
+        """Times by groups, from the "smooth" or ordered "step" curves, or plain "km"."""
+        times = np.array(self._curves.horizons) if times is None else checks.times("times", times)
+        frame = frames.survival_frame(self._curves, times, kind)
+        return frame.set_axis(pd.Index(self._names, name="group"), axis=1)
+
+    def plot_survival(self, *, ax: "Axes | None" = None) -> Axes:
+        """Smooth curves over the Kaplan-Meier steps."""
+        from survscore.report.plots.survival import plot_survival
+
+        names = ["" if name == k else str(name) for k, name in enumerate(self._names, start=1)]
+        return plot_survival(self._overlay, names, Labels(), "Ordered survival (apparent)", ax)
+
+    def _blocks(self) -> list[Block]:
+        grid = tables.curves(self._curves, Labels())
+        rows = [[str(name), *row[1:]] for name, row in zip(self._names, grid.rows, strict=True)]
+        return [replace(grid, rows=rows)]

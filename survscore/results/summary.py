@@ -1,0 +1,100 @@
+"""The fuller account of a fit, and of one patient's points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from survscore.assess.development import group_summary, observed_by_group
+from survscore.inputs.conditions import range_text
+from survscore.model.record import Developed, Estimate
+from survscore.report import wording
+from survscore.report.blocks import Block, cautions
+from survscore.report.tables import score as tables
+from survscore.results.printable import Printable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Printable):
+    """What `summary()` returns."""
+
+    _fit: Developed
+
+    @property
+    def concordance(self) -> Estimate:
+        """The apparent Harrell's C of the ungrouped score or index."""
+        return self._fit.record.concordance
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """Each group's size, Kaplan-Meier median and hazard ratio, with 95% limits."""
+        return group_summary(self._fit.model.curves.tables, self._fit.record.hazard_ratios)
+
+    @property
+    def kaplan_meier(self) -> pd.DataFrame:
+        """Survival with 95% limits, a row per group and horizon."""
+        return observed_by_group(self._fit.model.curves.tables, self._fit.model.horizons)
+
+    @property
+    def settings(self) -> dict[str, float | str]:
+        """The settings of step 1, as chosen or given."""
+        return dict(self._fit.model.search.settings)
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The candidate variables that the model does not use, each with the reason."""
+        return tables.left_out(self._fit)
+
+    def _findings(self) -> list[Block]:
+        fit = self._fit
+        return [
+            tables.groups(fit),
+            tables.observed(fit.labels, self.kaplan_meier),
+            tables.group_effects(fit.labels, self.groups, "apparent"),
+            tables.discrimination(fit),
+        ]
+
+    def _blocks(self) -> list[Block]:
+        fit = self._fit
+        ending = [tables.settings(fit), *cautions(fit.record.cautions)]
+        return [*tables.head(fit), *tables.rule(fit), *self._findings(), *ending]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Printable):
+    """What `explain()` returns.
+
+    Attributes
+    ----------
+    items : DataFrame
+        A row per variable: its value, the row that it matches, and its points.
+    min_points, max_points : float
+        The totals that are still possible; equal unless an input is missing.
+    groups : tuple of int
+        The groups that are still possible.
+    """
+
+    _fit: Developed
+    items: pd.DataFrame
+    min_points: float
+    max_points: float
+    groups: tuple[int, ...]
+
+    @property
+    def total(self) -> float:
+        """The patient's total, or NaN if an input is missing."""
+        return self.min_points if self.items["points"].notna().all() else np.nan
+
+    def _blocks(self) -> list[Block]:
+        model, labels = self._fit.model, self._fit.labels
+        totals = range_text(self.min_points, self.max_points)
+        verdict = f"{'Possible totals' if np.isnan(self.total) else 'Total'}: {totals}."
+        for group in self.groups:
+            pairs = zip(
+                model.horizons, model.curves.survival(model.horizons)[:, group - 1], strict=True
+            )
+            survival = [f"{wording.probability(s)} at {labels.at(time)}" for time, s in pairs]
+            verdict += (
+                f" Group {group} of {len(model.groups)}: survival {wording.joined(survival)}."
+            )
+        return tables.explanation(labels, self.items, verdict)

@@ -1,0 +1,1 @@
+"""Step 1: from a sample to a card of integer points."""

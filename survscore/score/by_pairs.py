@@ -1,0 +1,47 @@
+"""`method="pairs"`: a smooth all-pairs index, reduced to its best few steps, then integers."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from survscore.inputs.options import Run, ScoreOptions
+from survscore.inputs.sample import Sample
+from survscore.score.coding import Coding
+from survscore.score.constraints import fewest_steps, with_missing
+from survscore.score.rounding import Rounding
+from survscore.score.selection import Candidates
+from survscore.score.smooth import smooth_index
+from survscore.tuning import Plan, Search, Tuning, best_size
+
+PARTS = 20
+
+
+def fit_pairs(
+    sample: Sample, options: ScoreOptions, plan: Plan, run: Run
+) -> tuple[Rounding, Search]:
+    """The number of steps is tuned by the cross-validated C of the rounded score."""
+    missing = with_missing(sample)
+    sizes = np.arange(fewest_steps(sample), options.max_steps + 1)
+    scores = plan.scores(partial(_held_out_totals, options, missing, sizes), run)
+    chosen = best_size(scores, sizes)
+    candidates = _candidates(sample, options, missing)
+    rounding = Rounding(candidates, candidates.path(sizes[chosen])[-1])
+    tuning = Tuning({"steps": sizes}, scores, chosen, len(plan.sample))
+    return rounding, Search({"steps": int(sizes[chosen])}, tuning)
+
+
+def _candidates(sample: Sample, options: ScoreOptions, missing: list[str]) -> Candidates:
+    coding = Coding.learn(sample, PARTS, missing)
+    return Candidates(
+        coding, smooth_index(coding, sample.time, sample.event), options.max_variables
+    )
+
+
+def _held_out_totals(
+    options: ScoreOptions, missing: list[str], sizes: np.ndarray, train: Sample, test: Sample
+) -> Iterator[np.ndarray]:
+    candidates = _candidates(train, options, missing)
+    cells, path = candidates.coding.cells_of(test.values), candidates.path(options.max_steps)
+    for size in sizes:
+        yield Rounding(candidates, path[size]).points(options.max_points)[cells].sum(axis=1)

@@ -1,0 +1,140 @@
+"""Interval coding: the candidate thresholds of one sample, and each patient's cells."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from survscore.inputs.sample import Sample
+from survscore.inputs.variables import Values, Variable
+from survscore.numerics.intervals import IntervalMatrix, staircase
+from survscore.numerics.thresholds import candidate_thresholds
+from survscore.score.card import Card, Item
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """One variable's cells: intervals between `thresholds`, or nominal levels; then missing.
+
+    `least` is the fewest patients that a step may set apart.
+    """
+
+    variable: Variable
+    thresholds: np.ndarray
+    counts: np.ndarray
+    medians: np.ndarray
+    has_missing: bool
+    least: int
+
+    @property
+    def nominal(self) -> bool:
+        return _is_nominal(self.variable)
+
+    def block(self, steps: np.ndarray) -> np.ndarray:
+        """`steps` (cells, k) with a row for the missing cell, and its own column if it is used.
+
+        A missing value takes each step's average, so that it is shrunk towards the average patient
+        and not towards the lowest interval.
+        """
+        block = np.zeros((len(steps) + 1, steps.shape[1] + self.has_missing))
+        block[:-1, : steps.shape[1]] = steps
+        block[-1, : steps.shape[1]] = self.counts @ steps / max(self.counts.sum(), 1)
+        block[-1, steps.shape[1] :] = 1
+        return block
+
+    def item(self, values: np.ndarray) -> Item | None:
+        """The card's entry for these cell values, with equal neighbours joined."""
+        points, missing = values[:-1], float(values[-1]) if self.has_missing else None
+        if np.ptp(values if self.has_missing else points) == 0:
+            return None
+        if self.variable.is_number:
+            jumps = np.diff(points) != 0
+            thresholds = tuple(self.thresholds[jumps].tolist())
+            return Item(
+                self.variable, thresholds, tuple(points[np.append(True, jumps)].tolist()), missing
+            )
+        if not self.nominal:
+            levels = np.arange(len(self.variable.domain.levels))
+            points = points[np.searchsorted(self.thresholds, levels, "right")]
+        return Item(self.variable, (), tuple(points.tolist()), missing)
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    bins: tuple[Bins, ...]
+    cells: np.ndarray
+
+    @classmethod
+    def learn(cls, sample: Sample, parts: int, with_missing: Sequence[str]) -> "Coding":
+        """Cut each number into about `parts` intervals. `with_missing` get a row for missing."""
+        variables = [sample.variables[k] for k in sample.sequence]
+        bins = tuple(
+            _bins(v, sample.values[v.name], parts, v.name in with_missing) for v in variables
+        )
+        return cls(bins, _cells(bins, sample.values))
+
+    def cells_of(self, values: Values) -> np.ndarray:
+        return _cells(self.bins, values)
+
+    def matrix(self) -> IntervalMatrix:
+        """A column per threshold, and per nominal level that is not too rare."""
+        return IntervalMatrix.of(self.cells, [b.block(_columns(b)) for b in self.bins])
+
+    def trends(self, x: IntervalMatrix) -> np.ndarray:
+        """The sign, on the scale of risk, that each column of `x` is held to."""
+        trends = np.array([bins.variable.trend for bins in self.bins])[x.variable]
+        trends[x.first_step[1:][[bins.has_missing for bins in self.bins]] - 1] = 0
+        return trends
+
+    def split(self, cell_values: np.ndarray) -> list[np.ndarray]:
+        return np.split(cell_values, np.cumsum([len(bins.counts) + 1 for bins in self.bins])[:-1])
+
+    def card(self, cell_values: np.ndarray, order: Sequence[Variable]) -> Card:
+        parts = zip(self.bins, self.split(cell_values), strict=True)
+        items = {bins.variable.name: bins.item(values) for bins, values in parts}
+        return Card(tuple(item for variable in order if (item := items[variable.name])))
+
+
+def _is_nominal(variable: Variable) -> bool:
+    """Two levels are one contrast, whatever their type, and are coded like a number."""
+    return variable.domain.kind == "nominal" and len(variable.domain.levels) > 2
+
+
+def _bins(variable: Variable, values: np.ndarray, parts: int, has_missing: bool) -> Bins:
+    seen = np.sort(values[~np.isnan(values)])
+    least = max(3, math.ceil(0.03 * len(values)))
+    if not variable.is_number or variable.domain.two_codes:
+        least, parts = min(least, 20), max(len(variable.domain.levels), 2)
+    if _is_nominal(variable):
+        counts = np.bincount(seen.astype(np.intp), minlength=len(variable.domain.levels))
+        none = np.empty(0)
+        return Bins(variable, none, counts, none, has_missing, 1 if variable.keep else least)
+    if variable.cuts:
+        cuts, least = np.array(variable.cuts), 1
+        thresholds = cuts[(cuts > seen.min(initial=np.inf)) & (cuts <= seen.max(initial=-np.inf))]
+    else:
+        thresholds = candidate_thresholds(seen, parts, least)
+        for fewer in (min(least, 20), 1 if variable.keep else least):
+            if not len(thresholds) and fewer < least:
+                thresholds, least = candidate_thresholds(seen, parts, fewer), fewer
+    edges = np.concatenate([[0], np.searchsorted(seen, thresholds), [len(seen)]])
+    medians = seen[(edges[:-1] + edges[1:]) // 2] if len(seen) else seen
+    return Bins(variable, thresholds, np.diff(edges), medians, has_missing, least)
+
+
+def _columns(bins: Bins) -> np.ndarray:
+    if bins.nominal:
+        return np.eye(len(bins.counts))[:, bins.counts >= bins.least]
+    return staircase(len(bins.counts))
+
+
+def _cells(all_bins: Sequence[Bins], values: Values) -> np.ndarray:
+    cells = np.empty((len(values[all_bins[0].variable.name]), len(all_bins)), dtype=np.int32)
+    first = 0
+    for k, bins in enumerate(all_bins):
+        column = values[bins.variable.name]
+        cell = column if bins.nominal else np.searchsorted(bins.thresholds, column, "right")
+        cells[:, k] = first + np.where(np.isnan(column), len(bins.counts), cell)
+        first += len(bins.counts) + 1
+    return cells

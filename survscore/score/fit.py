@@ -1,0 +1,35 @@
+"""Step 1 for a point score, by either method."""
+
+from dataclasses import replace
+
+from survscore.errors import SurvscoreError, listed
+from survscore.inputs.options import Options, Run, ScoreOptions
+from survscore.inputs.sample import Sample
+from survscore.score.by_icsc import fit_icsc
+from survscore.score.by_pairs import fit_pairs
+from survscore.score.card import Card
+from survscore.score.constraints import check_feasible, forced_cautions
+from survscore.tuning import Plan, Search, chance_caution
+
+
+def fit_card(
+    sample: Sample, score: ScoreOptions, options: Options, run: Run
+) -> tuple[Card, Card, Search]:
+    """The integer card, the same steps before rounding (as risk), and the search behind them."""
+    for term in sample.intake.terms:
+        if len(term) > 1:
+            raise SurvscoreError(
+                f"A point score adds up single variables, so it cannot hold the interaction of "
+                f"{listed(term)}. Write the combination that you have in mind as one condition, "
+                f"such as I(({term[0]} >= 4) & ({term[1]} == 1)), or use fit_svm."
+            )
+    check_feasible(sample, score)
+    plan = Plan.of(sample, options)
+    if score.icsc is None:
+        rounding, search = fit_pairs(sample, score, plan, run)
+    else:
+        rounding, search = fit_icsc(sample, score.icsc, score, plan, run)
+    card = rounding.coding.card(rounding.points(score.max_points), sample.variables)
+    unrounded = rounding.coding.card(rounding.unrounded(), sample.variables)
+    cautions = (*plan.cautions, *chance_caution(search.tuning), *forced_cautions(card, unrounded))
+    return card.oriented(score.direction), unrounded, replace(search, cautions=cautions)

@@ -1,0 +1,171 @@
+"""The few steps whose sum is closest, in least squares, to an index on the interval coding.
+
+Forward selection with swaps. It needs only covariances between steps, and computes a step's row of
+them when the step is first chosen, so its cost grows linearly with the number of candidates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from survscore.numerics.intervals import IntervalMatrix
+from survscore.score.coding import Bins, Coding
+
+_TRIES = 8  # moves tried, best first, when a sign constraint spoils the most promising one
+
+
+class Choice(NamedTuple):
+    """Chosen steps, their least-squares heights, and the variance of the index they explain."""
+
+    steps: list[int]
+    heights: np.ndarray
+    explained: float
+
+
+class Candidates:
+    """The possible steps towards one index, given by its `cell_values`.
+
+    A nominal variable's levels are lined up by their value in the index, so that one step can part
+    any low levels from the high ones. A variable with missing values brings its missing row along,
+    and that row counts as a step.
+    """
+
+    def __init__(self, coding: Coding, cell_values: np.ndarray, max_variables: int | None) -> None:
+        self.coding, self.cell_values = coding, cell_values
+        self.max_variables = max_variables or len(coding.bins)
+        parts = zip(coding.bins, coding.split(cell_values), strict=True)
+        blocks = [bins.block(_chain(bins, values[:-1])) for bins, values in parts]
+        self.x = x = IntervalMatrix.of(coding.cells, blocks)
+        self.trend = coding.trends(x)
+        has_missing = np.array([bins.has_missing for bins in coding.bins])
+        self.missing_step = np.where(has_missing, x.first_step[1:] - 1, -1)[x.variable]
+        self.kept = np.array([bins.variable.keep for bins in coding.bins])
+        n = len(coding.cells)
+        shares = x.per_cell(np.full(n, 1 / n))
+        self._mean = x.transposed @ shares
+        self._variance = x.transposed.power(2) @ shares - self._mean**2
+        index = x.per_patient(cell_values)
+        self._target = x.transposed_times(index - index.mean()) / n
+        self._tiny = 1e-9 * index.var() + 1e-30
+        self._rows: dict[int, np.ndarray] = {}
+
+    def covariances(self, steps: list[int]) -> np.ndarray:
+        """(len(steps), all steps)."""
+        for step in steps:
+            if step not in self._rows:
+                sums = self.x.transposed_times(self.x.column(step))
+                self._rows[step] = sums / len(self.x.cells) - self._mean[step] * self._mean
+                self._rows[step][step] += 1e-12
+        return np.array([self._rows[step] for step in steps]).reshape(len(steps), self.x.n_steps)
+
+    def fit(self, steps: list[int]) -> Choice:
+        """Least squares; a height of the wrong sign is held at 0."""
+        steps = sorted({*steps, *self.missing_step[steps].tolist()} - {-1})
+        gram, target = self.covariances(steps)[:, steps], self._target[steps]
+        free = np.ones(len(steps), dtype=bool)
+        while True:
+            heights = np.zeros(len(steps))
+            heights[free] = np.linalg.solve(gram[free][:, free], target[free])
+            wrong = heights * self.trend[steps]
+            if wrong.min(initial=0) >= 0:
+                return Choice(steps, heights, float(heights @ target))
+            free[wrong.argmin()] = False
+
+    def own_steps(self) -> Choice:
+        """The steps that the index itself has."""
+        jumps: list[int] = []
+        for v, values in enumerate(self.coding.split(self.cell_values)):
+            block, first = self.x.blocks[v], self.x.first_step[v]
+            n_real = block.shape[1] - self.coding.bins[v].has_missing
+            above, column = block[:-1, :n_real] > 0, values[:-1, None]
+            if self.coding.bins[v].nominal:
+                jump = np.where(above, column, np.inf).min(axis=0, initial=np.inf) - np.where(
+                    above, -np.inf, column
+                ).max(axis=0, initial=-np.inf)
+            else:
+                jump = np.diff(values[:-1])
+            found = (first + np.flatnonzero(np.abs(jump) > 1e-12)).tolist()
+            alone = n_real < block.shape[1] and abs(values[-1] - values[0]) > 1e-12
+            jumps += found or ([first + n_real] if alone else [])
+        return self.fit(jumps)
+
+    def allows(self, choice: Choice, max_steps: int) -> bool:
+        used = set(self.x.variable[choice.steps].tolist())
+        return len(choice.steps) <= max_steps and len(used) <= self.max_variables
+
+    def required(self) -> Choice:
+        """The best single step of each variable in keep()."""
+        gain = self._target / np.sqrt(np.maximum(self._variance, 1e-12))
+        gain = np.where(self.trend == 0, np.abs(gain), self.trend * gain)
+        real = self.missing_step != np.arange(self.x.n_steps)
+        options = [np.flatnonzero((self.x.variable == v) & real) for v in np.flatnonzero(self.kept)]
+        return self.fit([int(steps[gain[steps].argmax()]) for steps in options if len(steps)])
+
+    def path(self, max_steps: int) -> list[Choice]:
+        """The best choice found for each budget of 0, 1, ..., `max_steps` steps."""
+        choices, choice = [], self.required()
+        for budget in range(max_steps + 1):
+            while (better := self._best_move(choice, budget)) is not None:
+                choice = better
+            choices.append(choice)
+        return choices
+
+    def _best_move(self, choice: Choice, budget: int) -> Choice | None:
+        """Add one step, or swap one for another, if that fits the budget and explains more."""
+        if not budget or not self.x.n_steps:
+            return None
+        steps = np.array(choice.steps, dtype=np.intp)
+        free = choice.heights != 0
+        rows = self.covariances(steps[free].tolist())
+        inverse = np.linalg.inv(rows[:, steps[free]])
+        projection, pivot = inverse @ rows, np.diag(inverse)
+        # Row 0 is for adding a step, and row i + 1 for taking steps[i] out first.
+        lever = np.zeros((len(steps) + 1, self.x.n_steps))
+        lever[1:][free] = projection / np.sqrt(pivot)[:, None]
+        lost = np.zeros((len(steps) + 1, 1))
+        lost[1:, 0][free] = choice.heights[free] / np.sqrt(pivot)
+        residual = self._target - choice.heights[free] @ rows + lost * lever
+        variance = self._variance - (rows * projection).sum(axis=0) + lever**2
+        usable = self._open_moves(steps, budget) & (variance > 1e-8) & (residual * self.trend >= 0)
+        gain = np.where(usable, residual**2 / np.maximum(variance, 1e-8) - lost**2, 0).ravel()
+        for _ in range(_TRIES):
+            # Gains within rounding error tie, and the first wins on every machine.
+            move = int((gain >= gain.max() * (1 - 1e-9)).argmax())
+            if gain[move] <= self._tiny:
+                break
+            out, new = divmod(move, self.x.n_steps)
+            trial = self.fit([s for i, s in enumerate(choice.steps) if i != out - 1] + [new])
+            if trial.explained > choice.explained + self._tiny:
+                return trial
+            gain[move] = 0
+        return None
+
+    def _open_moves(self, steps: np.ndarray, budget: int) -> np.ndarray:
+        """(1 + steps, all steps): the moves that respect the budget, keep() and the cap."""
+        variable, every = self.x.variable, np.arange(self.x.n_steps)
+        own = variable[steps]
+        count = np.bincount(own, minlength=len(self.kept))
+        is_missing_row = self.missing_step[steps] == steps
+        real_count = np.bincount(own[~is_missing_row], minlength=len(self.kept))
+        same = np.vstack([np.zeros(len(every), dtype=bool), own[:, None] == variable])
+        leaves = np.append(False, count[own] == 1)[:, None]
+        joins = (count[variable] == 0) | (same & leaves)
+        cost = 1 + (joins & (self.missing_step >= 0) & (self.missing_step != every))
+        size = len(steps) - (np.arange(len(steps) + 1) > 0)[:, None] + cost
+        allowed = (size <= budget) & ((count > 0).sum() - leaves + joins <= self.max_variables)
+        last_kept = self.kept[own] & ~is_missing_row & (real_count[own] == 1)
+        allowed[1:] &= same[1:] | ~last_kept[:, None]
+        allowed[1:] &= ~(is_missing_row & (count[own] > 1))[:, None]
+        allowed[:, steps] = False
+        return allowed
+
+
+def _chain(bins: Bins, values: np.ndarray) -> np.ndarray:
+    """(cells, steps), where each step is 1 in the cells above it."""
+    order = np.argsort(values, kind="stable") if bins.nominal else np.arange(len(values))
+    steps = np.argsort(order)[:, None] >= np.arange(1, len(values))
+    if bins.nominal:
+        above = bins.counts @ steps
+        wide = np.minimum(above, bins.counts.sum() - above) >= bins.least
+        steps = steps[:, wide & (np.diff(values[order]) > 1e-12)]
+    return steps.astype(float)

@@ -1,0 +1,1 @@
+"""Results as JSON files, and atomic writing."""

@@ -1,0 +1,128 @@
+"""The saved file: an envelope with a version and a checksum. docs/file-format.md describes it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from survscore.errors import SurvscoreError, warn
+from survscore.inputs import limits
+from survscore.inputs.expressions import names_in
+from survscore.inputs.syntax import parse
+from survscore.model.labels import Labels
+from survscore.model.record import Developed
+from survscore.score.card import Card
+from survscore.storage.codec import decode, encode
+from survscore.storage.files import PathLike, write_atomically
+from survscore.svm.index import SvmIndex
+
+FORMAT, VERSION = "survscore", 1
+
+
+@dataclass(frozen=True)
+class TypedCard:
+    """A published score, with no cohort behind it."""
+
+    card: Card
+    labels: Labels
+
+
+def save(content: Developed | TypedCard, path: PathLike) -> Path:
+    body, note = encode(content), "This file holds no patient rows."
+    rule = content.model.rule if isinstance(content, Developed) else None
+    support = rule.machine.support if isinstance(rule, SvmIndex) else None
+    if support is not None and support.ndim == 2:
+        note = f"A kernel SVM needs its predictors: this file holds those of {len(support):,} patients."
+        warn(f"{note} Share it as you would share the data.")
+    envelope = {
+        "format": FORMAT,
+        "version": VERSION,
+        "note": note,
+        "sha256": _checksum(body),
+        "content": body,
+    }
+    text = (_laid_out(envelope, "") + "\n").encode()
+    _check_size(len(text), path)
+    return write_atomically(path, text)
+
+
+def load(path: PathLike) -> Developed | TypedCard:
+    try:
+        _check_size(Path(path).stat().st_size, path)
+        text = Path(path).read_bytes()
+    except OSError as error:
+        raise SurvscoreError(f"Cannot read '{path}': {error.strerror}.") from error
+    try:
+        envelope = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(path, "it is not complete JSON") from error
+    if not isinstance(envelope, dict) or envelope.get("format") != FORMAT:
+        raise SurvscoreError(f"'{path}' is not a file saved by survscore.")
+    version = envelope.get("version")
+    if type(version) is int and version > VERSION:
+        raise SurvscoreError(
+            f"'{path}' has format version {version}, from a newer survscore; this one reads up to "
+            f"version {VERSION}. Upgrade survscore to open it."
+        )
+    try:
+        if (
+            type(version) is not int
+            or version < 1
+            or set(envelope) != {"format", "version", "note", "sha256", "content"}
+        ):
+            raise ValueError("its header is not as survscore writes it")
+        if _checksum(envelope["content"]) != envelope["sha256"]:
+            raise ValueError("its content does not match its checksum")
+        content = decode(envelope["content"], Developed | TypedCard, "content")
+        _try_out(content)
+        return content
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        raise _damaged(path, str(error)) from error
+
+
+def _try_out(content: Developed | TypedCard) -> None:
+    """Fail now, not at the bedside, if an expression is not allowed or the parts do not fit."""
+    rule = content.card if isinstance(content, TypedCard) else content.model.rule
+    for variable in rule.variables:
+        names_in(parse(variable.expression))
+    for item in rule.items if isinstance(rule, Card) else ():
+        cells = len(item.variable.domain.levels) or len(item.thresholds) + 1
+        if len(item.points) != cells or list(item.thresholds) != sorted(set(item.thresholds)):
+            raise ValueError(f"the rows of '{item.variable.name}' do not fit together")
+    if isinstance(content, Developed):
+        model = content.model
+        index = rule.evaluate({variable.name: np.zeros(1) for variable in rule.variables}, 1)
+        model.risk.survival(index, model.horizons)
+        if model.curves.survival(model.horizons).shape[1] != len(model.groups):
+            raise ValueError("its groups and curves do not fit together")
+
+
+def _damaged(path: PathLike, reason: str) -> SurvscoreError:
+    return SurvscoreError(f"'{path}' is damaged or was edited: {reason.rstrip('.')}.")
+
+
+def _check_size(size: int, path: PathLike) -> None:
+    if size > limits.FILE_BYTES:
+        raise SurvscoreError(
+            f"'{path}' is too large for a saved result: {size / 1e6:,.0f} MB, where the limit is "
+            f"{limits.FILE_BYTES / 1e6:,.0f} MB."
+        )
+
+
+def _checksum(body: Any) -> str:
+    text = json.dumps(body, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _laid_out(value: Any, indent: str) -> str:
+    """Indented JSON in which a list of plain values keeps to one line."""
+    inner = indent + " "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{_laid_out(key, '')}: {_laid_out(v, inner)}" for key, v in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(inner + _laid_out(v, inner) for v in value) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)

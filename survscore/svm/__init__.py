@@ -1,0 +1,1 @@
+"""Step 1 by a survival support vector machine: from a sample to an index of risk."""

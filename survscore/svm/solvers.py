@@ -1,0 +1,106 @@
+"""The two SVM problems on explicit features `x` (n, d). Both return weights that rise with risk."""
+
+import numpy as np
+import scipy
+
+from survscore.errors import SurvscoreError
+from survscore.numerics.convex import solve_convex
+from survscore.numerics.hinge import log_time, time_scale
+from survscore.numerics.pairs import Pairs, nearest_earlier_event
+
+
+class AllPairs:
+    """Pölsterl's objective, by Newton steps with the exact Hessian.
+
+    `w'w / 2 + alpha / 2 (r sum over pairs of max(0, 1 - (risk_earlier - risk_later))²
+    + (1 - r) sum of zeta²)`, where zeta is the error in log time, `y - (b - risk)`, and counts for a
+    censored patient only if it is positive. The intercept b is not penalised.
+    """
+
+    def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, ratio: float) -> None:
+        self.event, self.ratio, self.pairs = event, ratio, Pairs(time, event)
+        self.x, self.penalised = np.ascontiguousarray(x - x.mean(axis=0)), np.ones(x.shape[1])
+        if ratio < 1:  # the intercept is one more column, which the pairs cannot see
+            self.y = log_time(time) - log_time(time).mean()
+            self.x = np.column_stack([self.x, np.ones(len(x))])
+            self.penalised = np.append(self.penalised, 0)
+        self.w = np.zeros(len(self.penalised))
+
+    def solve(self, alpha: float) -> np.ndarray:
+        """Starts from the last solution, so a path of alphas is cheap."""
+        state = _State(self, self.w, alpha)
+        for _ in range(200):
+            factor = _factored(state.hessian())
+            step = scipy.linalg.cho_solve(factor, state.gradient, check_finite=False)
+            slack = 1e-12 * state.objective
+            for halving in range(40):
+                trial = _State(self, state.w - step / 2**halving, alpha)
+                if trial.objective <= state.objective + slack:
+                    break
+            stalled = halving > 0 and trial.objective >= state.objective - slack
+            state = trial
+            left = state.gradient @ scipy.linalg.cho_solve(
+                factor, state.gradient, check_finite=False
+            )
+            if stalled or left <= 1e-16 * state.objective:
+                self.w = state.w
+                return self.w[self.penalised > 0]
+        raise SurvscoreError(f"The SVM did not converge at alpha={alpha:g}. Try scale=True.")
+
+
+class _State:
+    """The objective and its derivatives at one `w`."""
+
+    def __init__(self, problem: AllPairs, w: np.ndarray, alpha: float) -> None:
+        self.problem, self.w, self.risk = problem, w, problem.x @ w
+        self.ranking, self.regression = alpha * problem.ratio, alpha * (1 - problem.ratio)
+        self.objective, pull = problem.penalised @ w**2 / 2, np.zeros(len(self.risk))
+        if self.ranking:
+            self.hinge = problem.pairs.hinge(self.risk)
+            self.objective += self.ranking * max(self.hinge.loss, 0)
+            pull += self.ranking * self.hinge.gradient
+        if self.regression:
+            error = problem.y + self.risk
+            self.counted = problem.event | (error > 0)
+            error *= self.counted
+            self.objective += self.regression * (error @ error) / 2
+            pull += self.regression * error
+        self.gradient = problem.penalised * w + pull @ problem.x
+
+    def hessian(self) -> np.ndarray:
+        x, hessian = self.problem.x, np.diag(self.problem.penalised)
+        if self.ranking:
+            hessian += self.ranking * self.problem.pairs.hinge_hessian(self.risk, self.hinge, x)
+        if self.regression:
+            rows = x[self.counted]
+            hessian += self.regression * (rows.T @ rows)
+        return hessian
+
+
+def _factored(hessian: np.ndarray) -> tuple[np.ndarray, bool]:
+    # Huge collinear columns can drown the identity in rounding error; this much restores it.
+    hessian[np.diag_indices_from(hessian)] *= 1 + 1e-12
+    try:
+        return scipy.linalg.cho_factor(hessian, overwrite_a=True)
+    except ValueError as error:
+        raise SurvscoreError(
+            "The SVM's columns are too large to compute with. Use scale=True or a smaller alpha."
+        ) from error
+
+
+class Neighbours:
+    """Eq. 1 through cvxpy, on standardised log time, with gamma = alpha r and mu = alpha (1 - r)."""
+
+    def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, ratio: float) -> None:
+        self.x, self.y, self.event, self.ratio = x, time_scale(time, "log"), event, ratio
+
+    def solve(self, alpha: float) -> np.ndarray:
+        import cvxpy as cp
+
+        y, (i, j) = self.y, nearest_earlier_event(self.y, self.event)
+        w, y_hat, b = cp.Variable(self.x.shape[1]), cp.Variable(len(y)), cp.Variable()
+        epsilon = cp.sum(cp.pos(y[i] - y[j] - (y_hat[i] - y_hat[j]))) if len(i) else 0
+        xi = cp.sum(cp.pos(y - y_hat)) + cp.sum(cp.pos((y_hat - y)[self.event]))
+        objective = cp.sum_squares(w) / 2 + alpha * (self.ratio * epsilon + (1 - self.ratio) * xi)
+        solve_convex(cp.Problem(cp.Minimize(objective), [y_hat == self.x @ w + b]), "Eq. 1")
+        return -np.asarray(w.value)

@@ -1,0 +1,124 @@
+"""Cross-validation of candidate settings by Harrell's C, shared by scores, SVMs and groups."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError, counted
+from survscore.inputs.options import Options, Run
+from survscore.inputs.sample import Sample
+from survscore.numerics import folds
+from survscore.numerics.pairs import Pairs
+
+#: Fits every candidate on the first sample, and yields each one's risks for the second.
+Task = Callable[[Sample, Sample], Iterable[np.ndarray]]
+#: What a step must add to the cross-validated C to stay in a score.
+STEP_PRICE = 0.0003
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """`candidates` holds a column per setting, and `scores` is (candidates, folds)."""
+
+    candidates: dict[str, np.ndarray]
+    scores: np.ndarray
+    chosen: int
+    n_rows: int
+
+    @property
+    def estimate(self) -> float:
+        return float(self.scores[self.chosen].mean())
+
+    def frame(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.candidates)
+        table["c"], table["se"] = self.scores.mean(axis=1), standard_error(self.scores)
+        table["chosen"] = table.index == self.chosen
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What step 1 tried and settled on."""
+
+    settings: dict[str, float | str] = field(default_factory=dict)
+    tuning: Tuning | None = None
+    objective: float | None = None
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The rows that settings are tuned on, and their folds."""
+
+    sample: Sample
+    fold: np.ndarray
+    n_folds: int
+    cautions: tuple[str, ...]
+
+    @classmethod
+    def of(cls, sample: Sample, options: Options, most_rows: int = folds.TUNING_ROWS) -> "Plan":
+        rows = folds.tuning_rows(sample.event, options.seed, most_rows)
+        sample = sample if len(rows) == len(sample) else sample.take(rows)
+        n_folds = folds.possible_folds(sample.event, sample.patient, options.cv)
+        events = counted(int(sample.event.sum()), "event")
+        if n_folds < 2:
+            raise SurvscoreError(
+                f"The data have {events} ({sample.intake.outcome.coding}), too few to "
+                f"cross-validate: at least {2 * folds.EVENTS_PER_FOLD} are needed."
+            )
+        fold = folds.assign_folds(sample.event, sample.patient, n_folds, options.seed)
+        fewer = f"With {events}, cross-validation used {n_folds} folds instead of {options.cv}."
+        return cls(sample, fold, n_folds, (fewer,) if n_folds < options.cv else ())
+
+    def each_fold(self, work: Callable[[Sample, Sample], Any], run: Run, label: str) -> list[Any]:
+        """`work(training rows, held-out rows)` for every fold."""
+        jobs = [(work, self.sample, self.fold == k) for k in range(self.n_folds)]
+        return folds.run_tasks(_split, jobs, n_jobs=run.n_jobs, progress=run.progress, label=label)
+
+    def scores(self, task: Task, run: Run) -> np.ndarray:
+        """(candidates, folds) of held-out C. A fold without comparable pairs scores one half."""
+        return np.array(self.each_fold(partial(_held_out_c, task), run, "Tuning")).T
+
+
+def standard_error(scores: np.ndarray) -> np.ndarray:
+    return scores.std(axis=-1, ddof=1) / np.sqrt(scores.shape[-1])
+
+
+def beats_chance(scores: np.ndarray) -> bool:
+    """Three standard errors, not two, because the candidate was picked as the best of many."""
+    return bool(scores.mean() - 0.5 > 3 * standard_error(scores))
+
+
+def best_size(scores: np.ndarray, steps: np.ndarray) -> int:
+    """The candidate with the highest C, where each step must earn `STEP_PRICE`.
+
+    If even that one does not beat chance, the smallest that comes within two standard errors.
+    """
+    mean = scores.mean(axis=1)
+    best = int(np.round(mean - STEP_PRICE * steps, 12).argmax())
+    if beats_chance(scores[best]):
+        return best
+    close = mean >= mean[best] - 2 * standard_error(scores[best])
+    return int(np.lexsort((-mean, steps, ~close))[0])
+
+
+def chance_caution(tuning: Tuning | None) -> tuple[str, ...]:
+    if tuning is None or beats_chance(tuning.scores[tuning.chosen]):
+        return ()
+    return (
+        f"The cross-validated C, {tuning.estimate:.3f}, is not clearly above 0.5: these predictors "
+        f"may carry no information on the outcome.",
+    )
+
+
+def _split(work: Callable[[Sample, Sample], Any], sample: Sample, held_out: np.ndarray) -> Any:
+    return work(sample.take(~held_out), sample.take(held_out))
+
+
+def _held_out_c(task: Task, train: Sample, test: Sample) -> list[float]:
+    pairs = Pairs(test.time, test.event)
+    return [0.5 + pairs.surplus(risk) / max(2 * pairs.count, 1) for risk in task(train, test)]
