@@ -16,8 +16,6 @@ from survscore.numerics.pairs import Pairs
 
 #: Fits every candidate on the first sample, and yields each one's risks for the second.
 Task = Callable[[Sample, Sample], Iterable[np.ndarray]]
-#: What a step must add to the cross-validated C to stay in a score.
-STEP_PRICE = 0.0003
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +92,12 @@ def beats_chance(scores: np.ndarray) -> bool:
 
 
 def best_size(scores: np.ndarray, steps: np.ndarray) -> int:
-    """The candidate with the highest C, where each step must earn `STEP_PRICE`.
+    """The candidate with the highest C, so that steps which add nothing are left out.
 
     If even that one does not beat chance, the smallest that comes within two standard errors.
     """
     mean = scores.mean(axis=1)
-    best = int(np.round(mean - STEP_PRICE * steps, 12).argmax())
+    best = int(np.lexsort((steps, -mean.round(12)))[0])
     if beats_chance(scores[best]):
         return best
     close = mean >= mean[best] - 2 * standard_error(scores[best])

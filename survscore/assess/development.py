@@ -126,6 +126,7 @@ def _cautions(model: Model, sample: Sample) -> Iterator[str]:
 
 def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
     group = model.groups.assign(index_of(model.rule, sample))
+    sizes = np.array([table.n for table in model.curves.tables])
     curves = [model.curves.survival(model.horizons, kind) for kind in ("smooth", "step", "km")]
     for time, smooth, step, km in zip(model.horizons, *curves, strict=True):
         at_risk = np.bincount(group[sample.time >= time], minlength=len(km))
@@ -136,7 +137,7 @@ def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
                 np.abs(step - km) > 0.03,
                 "the Kaplan-Meier curves of {} are out of order, so they were pooled",
             ),
-            (np.abs(smooth - step) > 0.07, "the smooth curve of {} is over 0.07 from its steps"),
+            (np.abs(smooth - step) > 0.02 + 0.7 / np.sqrt(sizes), "the smooth curve of {} is far from its steps"),
         ):
             if affected.any():
                 numbers = (np.flatnonzero(affected) + 1).tolist()

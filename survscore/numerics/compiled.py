@@ -27,15 +27,17 @@ def dominance_sums(
         while entered < n and source_key[order[entered]] < query_key[i]:
             j = order[entered]
             entered += 1
-            node = slot[j] + 1
+            node, source = slot[j] + 1, values[j]
             while 0 < node <= size:
+                target = tree[node]
                 for column in range(d):
-                    tree[node, column] += values[j, column]
+                    target[column] += source[column]
                 node += node & -node
-        node = bound[i]
+        node, target = bound[i], out[i]
         while node > 0:
+            source = tree[node]
             for column in range(d):
-                out[i, column] += tree[node, column]
+                target[column] += source[column]
             node -= node & -node
     return out
 
@@ -131,3 +133,45 @@ def chain_heights(slopes: np.ndarray, penalty: np.ndarray) -> np.ndarray:
                 low = middle + 1
         heights[level] = low
     return heights
+
+
+@njit(cache=True, nogil=True)
+def midrank_sums(
+    order: np.ndarray,
+    key: np.ndarray,
+    slot: np.ndarray,
+    bound: np.ndarray,
+    values: np.ndarray,
+    size: int,
+) -> np.ndarray:
+    """`dominance_sums` of one column with one key, in which an equal key counts one half."""
+    n = len(order)
+    key, slot, bound, values = key[order], slot[order], bound[order], values[order]
+    tree, out = np.zeros(size + 1), np.zeros(n)
+    start = 0
+    while start < n:
+        stop = start + 1
+        while stop < n and key[stop] == key[start]:
+            stop += 1
+        if stop - start > 1:
+            for i in range(start, stop):
+                out[order[i]] = _prefix(tree, bound[i])
+        for i in range(start, stop):
+            node = slot[i] + 1
+            while 0 < node <= size:
+                tree[node] += values[i]
+                node += node & -node
+        for i in range(start, stop):
+            total = _prefix(tree, bound[i])
+            out[order[i]] = (out[order[i]] + total) / 2 if stop - start > 1 else total
+        start = stop
+    return out
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _prefix(tree: np.ndarray, node: int) -> float:
+    total = 0.0
+    while node > 0:
+        total += tree[node]
+        node -= node & -node
+    return total

@@ -12,6 +12,15 @@ from survscore.errors import SurvscoreError
 from survscore.numerics.hinge import Program, Setting, Solution
 
 _ROWS_PER_ROUND = 12
+# The rows are zeros and ones, and few; all of HiGHS's preparation would cost more than it saves.
+_OPTIONS: dict[str, bool | float | str] = {
+    "output_flag": False,
+    "presolve": "off",
+    "solver": "simplex",
+    "simplex_scale_strategy": 0,
+    "simplex_dual_edge_weight_strategy": 0,
+    "dual_simplex_cost_perturbation_multiplier": 0.0,
+}
 
 
 class DualSolver:
@@ -20,14 +29,7 @@ class DualSolver:
 
         self.program = program
         self._highs = highspy.Highs()
-        for option, value in {
-            "output_flag": False,
-            "presolve": "off",
-            "solver": "simplex",
-            "simplex_scale_strategy": 0,
-            "simplex_dual_edge_weight_strategy": 0,
-            "dual_simplex_cost_perturbation_multiplier": 0.0,
-        }.items():
+        for option, value in _OPTIONS.items():
             self._check(self._highs.setOptionValue(option, value))
         self._scale = float(program.y.std()) or 1.0
         self._n, self._ranking = len(program.y), False

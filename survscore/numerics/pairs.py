@@ -51,59 +51,36 @@ class Pairs:
         )
         self.count = int(self.before.sum())
         # The same relation read backwards in time, to sum over a patient's later partners.
-        self._slot_back = self.size - self.before
-        self._bound_back = np.where(event, self.size - self.slot, 0)
-
-    def _over_earlier(
-        self, order: np.ndarray, key: np.ndarray, limit: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
-        """Count and sum of `values` over each patient's earlier partners with key < limit."""
-        from survscore.numerics.compiled import dominance_moments
-
-        return dominance_moments(order, key, limit, self.slot, self.before, values, self.size)
-
-    def _over_later(
-        self, order: np.ndarray, key: np.ndarray, limit: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
-        """Count and sum of `values` over each event's later partners with key < limit."""
-        from survscore.numerics.compiled import dominance_moments
-
-        slot, bound = self._slot_back, self._bound_back
-        return dominance_moments(order, key, limit, slot, bound, values, self.size)
+        self._backwards = self.size - self.before, np.where(event, self.size - self.slot, 0)
 
     def surplus(self, risk: np.ndarray) -> float:
         """Concordant minus discordant pairs."""
-        risk = np.array(risk, dtype=float)
-        up = np.argsort(risk)
-        discordant = self._over_earlier(up, risk, risk, risk)[0].sum()
-        return float(self._over_earlier(up[::-1].copy(), -risk, -risk, risk)[0].sum() - discordant)
+        from survscore.numerics.compiled import midrank_sums
+
+        risk, ones = np.array(risk, dtype=float), np.ones(len(risk))
+        wrong = midrank_sums(np.argsort(risk), risk, self.slot, self.before, ones, self.size)
+        return float(self.count - 2 * wrong.sum())
 
     def concordance(self, risk: np.ndarray, weight: np.ndarray | None = None) -> Concordance:
         """C with its infinitesimal jackknife. A pair weighs its earlier patient's `weight`.
 
         Tied risks count one half. Without any pair the estimate is NaN.
         """
-        risk = np.array(risk, dtype=float)
-        weight = np.ones(len(risk)) if weight is None else weight
-        up = np.argsort(risk)
-        down, minus = up[::-1].copy(), -risk
-        as_later = (
-            self._over_earlier(down, minus, minus, weight)[1]
-            - self._over_earlier(up, risk, risk, weight)[1]
-        )
-        as_earlier = weight * (
-            self._over_later(up, risk, risk, weight)[0]
-            - self._over_later(down, minus, minus, weight)[0]
-        )
+        from survscore.numerics.compiled import midrank_sums
+
+        risk, ones = np.array(risk, dtype=float), np.ones(len(risk))
+        weight, order = ones if weight is None else weight, np.argsort(risk)
         pairs = np.append(0.0, np.cumsum(weight[self.events]))[self.before]
         total = pairs.sum()
         if total == 0:
             return Concordance(np.nan, np.full(len(risk), np.nan))
+        right = pairs - midrank_sums(order, risk, self.slot, self.before, weight, self.size)
+        estimate = float(np.clip(right.sum() / total, 0, 1))
+        # Now add each patient's pairs as the earlier one.
+        right += weight * midrank_sums(order, risk, *self._backwards, ones, self.size)
         later = len(risk) - np.cumsum(np.bincount(self.before, minlength=self.size + 1))
         pairs[self.events] += weight[self.events] * later[:-1]
-        somers = as_later.sum() / total
-        influence = (as_later + as_earlier - somers * pairs) / (2 * total)
-        return Concordance(float(somers + 1) / 2, influence)
+        return Concordance(estimate, (right - estimate * pairs) / total)
 
     def by_level(self, level: np.ndarray, size: int) -> np.ndarray:
         """(size, size) counts of pairs by the earlier patient's level and the later one's."""
@@ -114,10 +91,12 @@ class Pairs:
 
     def hinge(self, risk: np.ndarray) -> Hinge:
         """Half the sum over pairs of `max(0, 1 - (risk[earlier] - risk[later]))²`."""
-        order = np.argsort(risk)
-        raised = risk + 1
-        n_earlier, earlier = self._over_earlier(order, risk, raised, risk)
-        n_later, later = self._over_later(order[::-1].copy(), -raised, -risk, raised)
+        from survscore.numerics.compiled import dominance_moments as moments
+
+        order, raised = np.argsort(risk), risk + 1
+        n_earlier, earlier = moments(order, risk, raised, self.slot, self.before, risk, self.size)
+        down = order[::-1].copy()
+        n_later, later = moments(down, -raised, -risk, *self._backwards, raised, self.size)
         as_later = n_earlier * raised - earlier
         gradient = as_later - (later - n_later * risk)
         loss = (as_later.sum() + risk @ gradient) / 2
@@ -127,8 +106,12 @@ class Pairs:
         """The hinge's exact (d, d) Hessian in `w`, where `risk = x @ w`."""
         from survscore.numerics.compiled import dominance_sums
 
-        earlier = dominance_sums(hinge.order, risk, risk + 1, self.slot, self.before, x, self.size)
-        half = x.T @ (x * (hinge.degree / 2)[:, None] - earlier)
+        if np.ptp(risk) < 1:  # every pair is active, as at the start
+            earlier = np.vstack([np.zeros(x.shape[1]), x[self.events]]).cumsum(axis=0)[self.before]
+        else:
+            earlier = dominance_sums(hinge.order, risk, risk + 1, self.slot, self.before, x, self.size)
+        earlier -= x * (hinge.degree / 2)[:, None]
+        half = -(x.T @ earlier)
         return half + half.T
 
 

@@ -81,7 +81,7 @@ def _build(value: Any, kind: Any, path: str) -> Any:
         _expect_keys(value, {"dtype", "shape", "values"}, path)
         return np.array(value["values"], dtype=_DTYPES[value["dtype"]]).reshape(value["shape"])
     if dataclasses.is_dataclass(kind):
-        hints = _hints(kind)
+        hints = _hints(typing.cast(Any, kind))
         _expect_keys(value, {"type", *hints}, path)
         fields = {name: decode(value[name], hint, f"{path}.{name}") for name, hint in hints.items()}
         return typing.cast(Any, kind)(**fields)

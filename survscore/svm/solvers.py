@@ -1,5 +1,7 @@
 """The two SVM problems on explicit features `x` (n, d). Both return weights that rise with risk."""
 
+from functools import partial
+
 import numpy as np
 import scipy
 
@@ -30,22 +32,31 @@ class AllPairs:
         """Starts from the last solution, so a path of alphas is cheap."""
         state = _State(self, self.w, alpha)
         for _ in range(200):
-            factor = _factored(state.hessian())
-            step = scipy.linalg.cho_solve(factor, state.gradient, check_finite=False)
-            slack = 1e-12 * state.objective
-            for halving in range(40):
-                trial = _State(self, state.w - step / 2**halving, alpha)
-                if trial.objective <= state.objective + slack:
-                    break
-            stalled = halving > 0 and trial.objective >= state.objective - slack
-            state = trial
-            left = state.gradient @ scipy.linalg.cho_solve(
-                factor, state.gradient, check_finite=False
-            )
-            if stalled or left <= 1e-16 * state.objective:
-                self.w = state.w
+            newton = partial(scipy.linalg.cho_solve, _factored(state.hessian()), check_finite=False)
+            last, state = state, self._along(state, newton(state.gradient), alpha)
+            # What is left is judged with the Hessian at hand, and then taken as one last step.
+            rest = newton(state.gradient)
+            close = state.gradient @ rest <= 1e-11 * state.objective
+            if close or state.objective >= last.objective:
+                self.w = state.w - rest * close
                 return self.w[self.penalised > 0]
         raise SurvscoreError(f"The SVM did not converge at alpha={alpha:g}. Try scale=True.")
+
+    def _along(self, start: "_State", step: np.ndarray, alpha: float) -> "_State":
+        """The point reached by `step`: shortened if it overshoots, stretched if it falls short."""
+        length, state = 1.0, _State(self, start.w - step, alpha)
+        while state.objective > start.objective * (1 + 1e-12) and length > 1e-12:
+            length /= 2
+            state = _State(self, start.w - length * step, alpha)
+        # Pairs drop out as the margins grow, so early steps are too short. A Hessian of many
+        # columns costs far more than the few trials that make up for it.
+        while len(step) > 30 and 1 <= length < 20 and state.gradient @ step > 0:
+            length *= 1.4
+            further = _State(self, start.w - length * step, alpha)
+            if further.objective >= state.objective:
+                break
+            state = further
+        return state
 
 
 class _State:

@@ -72,9 +72,9 @@ def rule(fit: Developed) -> list[Block]:
     if found.machine.support is None:
         names = [term(fit.labels, found, k) for k in range(len(found.design.columns))]
         rows = [
-            [name, f"{value:.4g}"] for name, value in zip(names, found.machine.coef, strict=True)
+            [name, f"{value:.6g}"] for name, value in zip(names, found.machine.coef, strict=True)
         ]
-        note = f"Index = {found.machine.intercept:.4g} + the sum of coefficient x value, in each column's own unit."
+        note = f"Index = {found.machine.intercept:.6g} + the sum of coefficient x value, in each column's own unit."
         blocks.append(
             Grid("coefficients", "Coefficients", ["Term", "Coefficient"], rows, 1, [note])
         )
@@ -138,7 +138,7 @@ def curves(family: Curves, labels: Labels) -> Grid:
         "Group",
         "Patients",
         "Events",
-        *(f"S({labels.at(time)})" for time in times),
+        *(labels.survival(time) for time in times),
         labels.timed("Median"),
     ]
     notes = ["S: survival from the smooth ordered curves. Median: Kaplan-Meier."]
@@ -201,7 +201,7 @@ def observed(labels: Labels, frame: pd.DataFrame) -> Grid:
         ]
         for group, part in frame.groupby("group")
     ]
-    header = ["Group", *(f"S({labels.at(time)})" for time in frame["time"].unique())]
+    header = ["Group", *(labels.survival(time) for time in frame["time"].unique())]
     return Grid("kaplan_meier", "Kaplan-Meier survival with 95% CI (apparent)", header, rows)
 
 
