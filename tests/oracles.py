@@ -1,0 +1,83 @@
+"""Slow, plain computations that share no code with the package."""
+
+import numpy as np
+import pandas as pd
+from hypothesis import strategies as st
+
+BREAST = "Surv(years, event) ~ age + meno + size + grade + nodes + pgr + er + hormon"
+NASTY = ["<b>x</b>", "</script>", "$5_ and $6", "50% & more", "_год", "年齢 #1", 'a"b|c\\d']
+
+
+def comparable(time, event):
+    """[i, j] is true when i has the earlier time of a comparable pair."""
+    time, event = np.asarray(time, float), np.asarray(event, bool)
+    earlier = (time[:, None] < time) | ((time[:, None] == time) & ~event)
+    return earlier & event[:, None]
+
+
+def harrell(time, event, risk):
+    risk = np.asarray(risk, float)
+    pairs = comparable(time, event)
+    return (np.sign(risk[:, None] - risk)[pairs].mean() + 1) / 2
+
+
+def kaplan_meier(time, event, at):
+    time, event = np.asarray(time), np.asarray(event, bool)
+    survival = 1.0
+    for t in sorted(set(time[event & (time <= at)])):
+        survival *= 1 - (event & (time == t)).sum() / (time >= t).sum()
+    return survival
+
+
+def by_hand(points, table):
+    """Add up a points table, checking that each value matches exactly one row."""
+    total = np.zeros(len(table))
+    for variable, rows in points.groupby("variable"):
+        for k, value in enumerate(table[variable]):
+            found = [row.points for row in rows.itertuples() if matches(row, value)]
+            assert len(found) == 1, (variable, value)
+            total[k] += found[0]
+    return total
+
+
+def matches(row, value):
+    if pd.isna(value):
+        return row.condition == "missing"
+    return value in row.levels if row.levels else not np.isnan(row.lower) and row.lower <= value < row.upper
+
+
+def n_steps(fit):
+    return len(fit.points) - fit.points["variable"].nunique()
+
+
+def at_thresholds(fit, table):
+    """Rows of `table` moved onto each threshold, and just to either side."""
+    cuts = fit.points[np.isfinite(fit.points["lower"])]
+    moved = [
+        table.iloc[[k % len(table)]].assign(**{cut.variable: value})
+        for k, cut in enumerate(cuts.itertuples())
+        for value in (np.nextafter(cut.lower, -np.inf), cut.lower, cut.lower - 1)
+        if cut.variable in table
+    ]
+    return pd.concat([table, *moved], ignore_index=True)
+
+
+def paper_table():
+    """Table 1 of Van Belle et al., with the rows worth 0 added."""
+    edges = [None, 1, 2, 4, 5, 7, 8, None]
+    nodes = zip(edges, edges[1:], [0, -1, -2, -3, -4, -10, -17], strict=False)
+    rows = [("nodes", lower, upper, None, points) for lower, upper, points in nodes]
+    rows += [("pr", None, None, "negative", 0), ("pr", None, None, "positive", 2)]
+    rows += [("her2", None, None, "negative", 0), ("her2", None, None, "positive", -2)]
+    rows += [("grade", None, None, (level,), p) for level, p in [(1, 0), (2, -4), (3, -11)]]
+    return pd.DataFrame(rows, columns=["variable", "lower", "upper", "levels", "points"])
+
+
+@st.composite
+def cohorts(draw, least=4, most=40):
+    """Small, unsorted, heavily tied: (time, event, risk), with at least one comparable pair."""
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    n, spread = draw(st.integers(least, most)), draw(st.sampled_from([3, 8, 1000]))
+    time, event = rng.integers(1, spread + 1, n).astype(float), rng.random(n) < 0.6
+    time[:2], event[0] = (1, spread + 1), True
+    return time, event, rng.integers(0, draw(st.sampled_from([2, 5, 1000])), n) / 2

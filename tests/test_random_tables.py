@@ -1,0 +1,160 @@
+"""Random small tables and formulas give a valid result or a SurvscoreError, and nothing else.
+
+Any warning but ours fails these tests. Set EXAMPLES for a longer search.
+"""
+
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import survscore as ss
+from tests.oracles import by_hand, n_steps
+
+pytestmark = pytest.mark.filterwarnings("ignore::survscore.SurvscoreWarning")
+seeds = st.integers(0, 10**9)
+PLAIN = ["age", "skew", "count", "flag", "site", "stage", "rare"]
+TERMS = [
+    *PLAIN,
+    *["keep(age)", "keep(site)", "keep(flag)", "increasing(count)", "decreasing(keep(skew))"],
+    *["increasing(stage)", "cuts(age, [50, 65])", "keep(cuts(count, c(2)))", "factor(count)"],
+    *["log(skew + 1)", "I(age^2)", "I(age > 60 & flag)", 'I(site %in% c("a", "b"))', "."],
+]
+
+
+def random_table(rng):
+    n = int(rng.choice([8, 20, 45, 90, 250]))
+    table = pd.DataFrame(
+        {
+            "age": rng.integers(30, 90, n),
+            "skew": rng.lognormal(0, rng.choice([0.5, 4]), n),
+            "count": rng.poisson(rng.choice([0.1, 2]), n),
+            "flag": rng.random(n) < rng.choice([0.05, 0.5]),
+            "site": rng.choice(list("abcd"), n, p=[0.5, 0.3, 0.17, 0.03]),
+            "stage": pd.Categorical.from_codes(rng.integers(0, 3, n), ["I", "II", "III"], True),
+            "rare": 1 * (rng.random(n) < 0.02),
+        }
+    )
+    risk = (table["age"] - 60) / 20 + table["flag"] + table["stage"].cat.codes / 2 - (table["site"] == "b")
+    time = rng.exponential(np.exp(-rng.choice([0, 1, 6]) * risk))
+    time = [time, np.round(time * 3), np.ceil(time).clip(max=3), time.clip(max=1)][rng.integers(4)]
+    table = table.assign(time=time, status=1 * (rng.random(n) < rng.choice([0.12, 0.5, 1.0])))
+    for name in rng.choice(table.columns, rng.integers(3), replace=False):
+        values = table[name].astype(object) if name == "flag" else table[name]
+        table[name] = values.mask(rng.random(n) < rng.choice([0.02, 0.3]))
+    return table
+
+
+def random_fit(rng, table, terms):
+    formula = f"Surv(time, status) ~ {' + '.join(terms)}"
+    options = {
+        "missing": str(rng.choice(["drop", "category"])),
+        "grouping": str(rng.choice(["micsc", "concordance"])),
+        "min_group_events": int(rng.choice([0, 3, 10])),
+        "cv": 3,
+    }
+    if rng.random() < 0.7:
+        limits = {"max_steps": int(rng.choice([2, 4, 10])), "max_points": int(rng.choice([1, 3, 5]))}
+        limits["max_variables"] = int(rng.choice([2, 9]))
+        method, direction = rng.choice(["icsc", "pairs"]), rng.choice(["risk", "survival"])
+        return ss.fit_ics(formula, table, method=method, direction=direction, **limits, **options), limits
+    formula = f"Surv(time, status) ~ {' + '.join(rng.choice(PLAIN, 3))}"
+    kernel = str(rng.choice(["linear", "rbf", "polynomial", "clinical"]))
+    svm = {"alpha": [0.001, 1], "rank_ratio": rng.choice([0, 0.5, 1]), "scale": rng.random() < 0.7}
+    return ss.fit_svm(formula, table, kernel=kernel, **svm, **options), None
+
+
+def check_curves(fit, table):
+    times = np.unique(np.append(np.linspace(0, table["time"].max(), 60), table["time"].dropna()))
+    for kind in ("smooth", "step"):
+        curves = fit.survival(times, kind=kind)
+        assert (curves.isna() == fit.survival(times, kind="km").isna()).all().all()
+        assert not ((curves < 0) | (curves > 1) | (curves.diff() > 0)).any().any()
+        assert not (curves.ffill(axis=1).diff(axis=1) > 0).any().any()
+    assert (fit.survival([0]) == 1).all().all()
+
+
+def check_score(fit, table, terms, max_steps, max_points, max_variables):
+    points = fit.points
+    assert n_steps(fit) <= max_steps and points["variable"].nunique() <= max_variables
+    sign = 1 if "higher risk" in str(fit) else -1
+    for name, rows in points[points["condition"] != "missing"].groupby("variable"):
+        change = sign * rows["points"].diff().dropna()
+        assert (change.abs() <= max_points).all()
+        assert f"increasing({name})" not in terms or (change > 0).all()
+        assert f"decreasing(keep({name}))" not in terms or (change < 0).all()
+    for name in PLAIN:
+        if any(f"keep({name}" in term or f"keep(cuts({name}" in term for term in terms):
+            assert points["points"][points["variable"] == name].nunique() > 1
+    if points["variable"].isin(table.columns).all():
+        said = fit.predict(table)["points"].dropna()
+        np.testing.assert_array_equal(said, by_hand(points, table.loc[said.index]))
+
+
+@given(seeds, st.lists(st.sampled_from(TERMS), min_size=1, max_size=5, unique=True))
+def test_any_table_gives_a_valid_result_or_our_error(tmp_path_factory, seed, terms):
+    rng = np.random.default_rng(seed)
+    table = random_table(rng)
+    before = table.copy()
+    try:
+        fit, limits = random_fit(rng, table, terms)
+    except ss.SurvscoreError as error:
+        assert "could not be solved" not in str(error) and "converge" not in str(error)
+        return
+    finally:
+        pd.testing.assert_frame_equal(table, before)
+    assert fit.n + fit.n_dropped == len(table) and fit.groups["n"].sum() == fit.n
+    check_curves(fit, table)
+    table = table.iloc[np.sort(fit._rows.row)]
+    said = fit.predict(table, by="points")
+    assert said.iloc[:, :2].notna().all().all()
+    assert np.bincount(said["group"])[1:].tolist() == fit.groups["n"].tolist()
+    if limits:
+        check_score(fit, table, terms, **limits)
+    assert "nan" not in f"{fit.summary()} {fit.table('risk')} {fit.compare_cox(table, cv=0)}"
+    loaded = ss.load(fit.save(tmp_path_factory.getbasetemp() / "random.json"))
+    pd.testing.assert_frame_equal(loaded.predict(table), fit.predict(table))
+    with contextlib.suppress(ss.SurvscoreError):
+        found = fit.validate(random_table(rng))
+        for measures in (found.metrics, found.group_metrics):
+            assert (measures["estimate"].isna() == (measures["note"] != "")).all()
+        assert "nan" not in str(found)
+    with contextlib.suppress(ss.SurvscoreError):
+        assert "nan" not in f"{fit.bootstrap(2)} {fit.compare_cox(cv=2)}"
+
+
+@given(seeds, st.sampled_from(["icsc", "pairs"]))
+def test_row_order_names_and_time_units_change_nothing(seed, method):
+    rng = np.random.default_rng(seed)
+    table = random_table(rng)
+    other = table.sample(frac=1, random_state=1).assign(time=lambda t: t["time"] * 365.25)
+    other = other[other.columns[::-1]].rename(columns={"age": "zz", "skew": "âge à l'entrée"})
+    other["site"] = other["site"].map({"a": "z", "b": "y", "c": "x", "d": "w"})
+    try:
+        first = ss.fit_ics("Surv(time, status) ~ .", table, method=method, cv=3)
+    except ss.SurvscoreError:
+        return
+    second = ss.fit_ics("Surv(time, status) ~ .", other, method=method, cv=3)
+    used = np.sort(first._rows.row)
+    pd.testing.assert_frame_equal(
+        first.predict(table.loc[used])[["points", "group"]],
+        second.predict(other.loc[used])[["points", "group"]],
+    )
+
+
+PIECES = [*PLAIN, *"( ) ( ) + + - * / : ^ , ~ . == >= & | ! %in% = [ ] ` 1 2.5 'a' TRUE".split()]
+PIECES += [f"{name}(" for name in "I log c cuts keep factor ordered Surv pmin strata".split()]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=7), min_size=20, max_size=20))
+def test_any_formula_gives_a_result_or_our_error(many):
+    table = random_table(np.random.default_rng(3))
+    for pieces in many:
+        text = " ".join(pieces)
+        text += ")" * (text.count("(") - text.count(")"))
+        for formula in (f"Surv(time, status) ~ {text}", f"Surv(time, {text}) ~ age", f"Surv(time) ~ I({text})"):
+            with contextlib.suppress(ss.SurvscoreError):
+                assert ss.fit_svm(formula, table, alpha=1, grouping=[]).n > 0
