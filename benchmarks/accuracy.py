@@ -43,7 +43,7 @@ def measure(split: Split, with_peers: bool) -> dict[str, object]:
 
 
 def one_in_ten() -> Iterator[Split]:
-    """Cohorts in which a tenth of the patients have the event: simulated, and Rotterdam cut short."""
+    """A tenth of the patients have the event: in simulations, and in Rotterdam cut short."""
     for seed in range(5):
         data = ss.datasets.simulate(7000, event_rate=0.1, noise=4, seed=seed)
         yield Split("simulated", data[:2000], data[2000:])

@@ -33,7 +33,12 @@ def one_cox() -> float:
 def fits() -> None:
     cox = one_cox()
     show("Default fit on Rotterdam / one Cox fit", seconds(ROTTERDAM), cox, "<= 15 x")
-    show("pairs on Rotterdam / one Cox fit", seconds(partial(ROTTERDAM, method="pairs")), cox, "<= 4 x")
+    show(
+        "pairs on Rotterdam / one Cox fit",
+        seconds(partial(ROTTERDAM, method="pairs")),
+        cox,
+        "<= 4 x",
+    )
 
 
 def bootstrap() -> None:
@@ -61,13 +66,24 @@ def rows() -> None:
 def columns() -> None:
     for method in ("icsc", "pairs"):
         tables = [ss.datasets.simulate(2_000, noise=count - 4) for count in (100, 10)]
-        spent = [seconds(partial(ss.fit_ics, EVERYTHING, t, method=method, progress=False), 2) for t in tables]
+        spent = [
+            seconds(partial(ss.fit_ics, EVERYTHING, t, method=method, progress=False), 2)
+            for t in tables
+        ]
         show(f"{method}, 100 predictors / 10", *spent, "<= 15 x")
 
 
 def predictions() -> None:
-    fit, table = ROTTERDAM(horizons=[2, 5]), DEV.sample(1_000_000, replace=True, random_state=0, ignore_index=True)
-    show("predict on a million rows / a copy", seconds(partial(fit.predict, table), 7), seconds(table.copy, 7), "<= 10 x")
+    fit, table = (
+        ROTTERDAM(horizons=[2, 5]),
+        DEV.sample(1_000_000, replace=True, random_state=0, ignore_index=True),
+    )
+    show(
+        "predict on a million rows / a copy",
+        seconds(partial(fit.predict, table), 7),
+        seconds(table.copy, 7),
+        "<= 10 x",
+    )
     data = ss.datasets.simulate(100_000)
     risk = np.random.default_rng(0).normal(data["age"], 10)
     ours = seconds(partial(ss.metrics.concordance, data["time"], data["event"], risk), 5)
@@ -79,14 +95,19 @@ def svm() -> None:
     def cohort(n: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng(0)
         x = rng.normal(size=(n, 10))
-        failure, censoring = rng.exponential(np.exp(-x @ np.linspace(0, 0.5, 10))), rng.exponential(2, n)
+        failure, censoring = (
+            rng.exponential(np.exp(-x @ np.linspace(0, 0.5, 10))),
+            rng.exponential(2, n),
+        )
         return x, Surv.from_arrays(failure < censoring, np.minimum(failure, censoring))
 
     for n, kernel in [(1_000, "linear"), (10_000, "linear"), (100_000, "linear"), (1_000, "rbf")]:
         x, y = cohort(n)
         peer = FastSurvivalSVM() if kernel == "linear" else FastKernelSurvivalSVM(kernel=kernel)
         ours = seconds(partial(SurvivalSVM(kernel=kernel).fit, x, y), 5)
-        theirs = seconds(partial(peer.set_params(random_state=0).fit, x, y), 3 if n <= 10_000 else 1)
+        theirs = seconds(
+            partial(peer.set_params(random_state=0).fit, x, y), 3 if n <= 10_000 else 1
+        )
         target = f">= {30 if kernel == 'linear' else 10} x faster"
         show(f"{kernel} SVM, {n:,} rows / scikit-survival", ours, theirs, target, faster=True)
         table = pd.DataFrame(x).add_prefix("x").assign(time=y["time"], event=y["event"])
@@ -103,7 +124,12 @@ def start_up() -> None:
             spent.append(time.perf_counter() - start)
         return min(spent)
 
-    show("import survscore / import pandas", fresh("import survscore"), fresh("import pandas"), "<= 1.5 x")
+    show(
+        "import survscore / import pandas",
+        fresh("import survscore"),
+        fresh("import pandas"),
+        "<= 1.5 x",
+    )
     loaded = fresh("from survscore import fit_ics")
     show("... with fit_ics loaded", loaded, fresh("import pandas"), "")
     code = "import survscore as s; d = s.datasets.veteran(); f = 'Surv(time, status) ~ .'; "

@@ -126,12 +126,8 @@ class IntervalCodedScore(_Survival):
         cv: int = 10,
         seed: int = 0,
     ) -> None:
-        self.terms, self.method, self.max_steps, self.max_points = (
-            terms,
-            method,
-            max_steps,
-            max_points,
-        )
+        self.terms, self.method = terms, method
+        self.max_steps, self.max_points = max_steps, max_points
         self.max_variables, self.missing, self.cv, self.seed = max_variables, missing, cv, seed
 
     def fit(self, X: Any, y: Any) -> Self:

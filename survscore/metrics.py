@@ -192,7 +192,8 @@ def net_benefit(time: Any, event: Any, risk: Any, at: float, *, threshold: float
 
     Examples
     --------
-    >>> net_benefit([1, 2, 3, 4], [1, 1, 0, 1], [0.8, 0.7, 0.6, 0.1], at=2, threshold=0.5).estimate
+    >>> found = net_benefit([1, 2, 3, 4], [1, 1, 0, 1], [0.8, 0.7, 0.6, 0.1], at=2, threshold=0.5)
+    >>> round(found.estimate, 2)
     0.25
     """
     threshold = checks.number("threshold", threshold, 0, 0.9999)

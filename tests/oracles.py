@@ -43,7 +43,11 @@ def by_hand(points, table):
 def matches(row, value):
     if pd.isna(value):
         return row.condition == "missing"
-    return value in row.levels if row.levels else not np.isnan(row.lower) and row.lower <= value < row.upper
+    return (
+        value in row.levels
+        if row.levels
+        else not np.isnan(row.lower) and row.lower <= value < row.upper
+    )
 
 
 def n_steps(fit):

@@ -38,7 +38,12 @@ def random_table(rng):
             "rare": 1 * (rng.random(n) < 0.02),
         }
     )
-    risk = (table["age"] - 60) / 20 + table["flag"] + table["stage"].cat.codes / 2 - (table["site"] == "b")
+    risk = (
+        (table["age"] - 60) / 20
+        + table["flag"]
+        + table["stage"].cat.codes / 2
+        - (table["site"] == "b")
+    )
     time = rng.exponential(np.exp(-rng.choice([0, 1, 6]) * risk))
     time = [time, np.round(time * 3), np.ceil(time).clip(max=3), time.clip(max=1)][rng.integers(4)]
     table = table.assign(time=time, status=1 * (rng.random(n) < rng.choice([0.12, 0.5, 1.0])))
@@ -57,10 +62,15 @@ def random_fit(rng, table, terms):
         "cv": 3,
     }
     if rng.random() < 0.7:
-        limits = {"max_steps": int(rng.choice([2, 4, 10])), "max_points": int(rng.choice([1, 3, 5]))}
+        limits = {
+            "max_steps": int(rng.choice([2, 4, 10])),
+            "max_points": int(rng.choice([1, 3, 5])),
+        }
         limits["max_variables"] = int(rng.choice([2, 9]))
         method, direction = rng.choice(["icsc", "pairs"]), rng.choice(["risk", "survival"])
-        return ss.fit_ics(formula, table, method=method, direction=direction, **limits, **options), limits
+        return ss.fit_ics(
+            formula, table, method=method, direction=direction, **limits, **options
+        ), limits
     formula = f"Surv(time, status) ~ {' + '.join(rng.choice(PLAIN, 3))}"
     kernel = str(rng.choice(["linear", "rbf", "polynomial", "clinical"]))
     svm = {"alpha": [0.001, 1], "rank_ratio": rng.choice([0, 0.5, 1]), "scale": rng.random() < 0.7}
@@ -145,16 +155,23 @@ def test_row_order_names_and_time_units_change_nothing(seed, method):
     )
 
 
-PIECES = [*PLAIN, *"( ) ( ) + + - * / : ^ , ~ . == >= & | ! %in% = [ ] ` 1 2.5 'a' TRUE".split()]
-PIECES += [f"{name}(" for name in "I log c cuts keep factor ordered Surv pmin strata".split()]
+SYMBOLS = "( ) ( ) + + - * / : ^ , ~ . == >= & | ! %in% = [ ] ` 1 2.5 'a' TRUE"
+CALLS = "I( log( c( cuts( keep( factor( ordered( Surv( pmin( strata("
+PIECES = [*PLAIN, *SYMBOLS.split(), *CALLS.split()]
 
 
-@given(st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=7), min_size=20, max_size=20))
+@given(
+    st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=7), min_size=20, max_size=20)
+)
 def test_any_formula_gives_a_result_or_our_error(many):
     table = random_table(np.random.default_rng(3))
     for pieces in many:
         text = " ".join(pieces)
         text += ")" * (text.count("(") - text.count(")"))
-        for formula in (f"Surv(time, status) ~ {text}", f"Surv(time, {text}) ~ age", f"Surv(time) ~ I({text})"):
+        for formula in (
+            f"Surv(time, status) ~ {text}",
+            f"Surv(time, {text}) ~ age",
+            f"Surv(time) ~ I({text})",
+        ):
             with contextlib.suppress(ss.SurvscoreError):
                 assert ss.fit_svm(formula, table, alpha=1, grouping=[]).n > 0

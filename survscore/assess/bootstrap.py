@@ -25,7 +25,7 @@ _WATCHED = 5_000
 
 @dataclass(frozen=True, eq=False)
 class Resampled:
-    """Stability refers to the horizon `time`. `failures` counts the refits that failed, by cause."""
+    """Stability refers to the horizon `time`. `failures` counts failed refits by cause."""
 
     n: int
     seed: int

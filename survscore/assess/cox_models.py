@@ -147,8 +147,8 @@ def _why_not(x: np.ndarray, names: list[str], event: np.ndarray) -> str:
     extreme = (x[event] == x.min(axis=0)).all(axis=0) | (x[event] == x.max(axis=0)).all(axis=0)
     if extreme.any():
         return (
-            f"it does not converge, because one side of {listed(np.array(names)[extreme].tolist())} "
-            f"has no events, so its hazard ratio is infinite. Pool that level with another."
+            f"it does not converge, because one side of {listed(np.array(names)[extreme].tolist())}"
+            f" has no events, so its hazard ratio is infinite. Pool that level with another."
         )
     return (
         f"it does not converge, because with {counted(int(event.sum()), 'event')} some of "

@@ -114,7 +114,7 @@ def _cautions(model: Model, sample: Sample) -> Iterator[str]:
     elif len(model.groups) == 1:
         yield "No distinct risk groups were found, so everyone is in one group."
     if events < 50:
-        yield f"With only {counted(events, 'event')}, another sample could give very different results."
+        yield f"With only {counted(events, 'event')}, another sample could give other results."
     if len(model.groups) > 1 and model.risk.flat:
         yield (
             f"In these patients risk does not {'rise' if rule.sign > 0 else 'fall'} with the "
@@ -137,7 +137,10 @@ def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
                 np.abs(step - km) > 0.03,
                 "the Kaplan-Meier curves of {} are out of order, so they were pooled",
             ),
-            (np.abs(smooth - step) > 0.02 + 0.7 / np.sqrt(sizes), "the smooth curve of {} is far from its steps"),
+            (
+                np.abs(smooth - step) > 0.02 + 0.7 / np.sqrt(sizes),
+                "the smooth curve of {} is far from its steps",
+            ),
         ):
             if affected.any():
                 numbers = (np.flatnonzero(affected) + 1).tolist()

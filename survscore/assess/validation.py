@@ -99,9 +99,8 @@ def overlay_of(model: Model, sample: Sample | None) -> tuple[Overlay, str]:
     if sample is None:
         return Overlay.of_curves(model.curves, None), "apparent"
     group = model.groups.assign(index_of(model.rule, sample))
-    return Overlay.of_curves(model.curves, (sample.time, sample.event, group)), basis_of(
-        model, sample
-    )
+    overlay = Overlay.of_curves(model.curves, (sample.time, sample.event, group))
+    return overlay, basis_of(model, sample)
 
 
 def group_calibration(model: Model, sample: Sample | None) -> tuple[pd.DataFrame, str]:

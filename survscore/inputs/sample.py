@@ -183,9 +183,9 @@ def _complete_rows(
         cause = f"Values are missing in {detail}." if counts else "The table is empty."
         raise SurvscoreError(f"No complete row is left. {cause}")
     if not event[keep].any():
+        rows = counted(int(keep.sum()), "complete row")
         raise SurvscoreError(
-            f"There are no events ({outcome.coding}) in the {counted(int(keep.sum()), 'complete row')}. "
-            f"Check the status in {outcome.text}."
+            f"There are no events ({outcome.coding}) in the {rows}. Check {outcome.text}."
         )
     return keep, counts
 

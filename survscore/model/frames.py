@@ -122,10 +122,8 @@ def predictions(model: Model, table: pd.DataFrame, times: np.ndarray, by: str) -
     index, shown = index_column(model.rule, table)
     group = model.groups.assign(index)
     if by == "group":
-        survival, unknown = (
-            model.group_survival(group, times),
-            np.isnan(model.curves.survival(times)),
-        )
+        survival = model.group_survival(group, times)
+        unknown = np.isnan(model.curves.survival(times))
         if unknown.any():
             warn_of_unknown(times, unknown & np.isin(np.arange(len(model.groups)), group))
     else:

@@ -15,10 +15,6 @@ class Concordance(NamedTuple):
     estimate: float
     influence: np.ndarray
 
-    @property
-    def se(self) -> float:
-        return float(np.sqrt(self.influence @ self.influence))
-
 
 class Hinge(NamedTuple):
     """Half the summed squared hinge, its gradient in `risk`, and each patient's active pairs."""
@@ -102,6 +98,15 @@ class Pairs:
         loss = (as_later.sum() + risk @ gradient) / 2
         return Hinge(float(loss), gradient, n_earlier + n_later, order)
 
+    def hinge_curvature(self, risk: np.ndarray, hinge: Hinge, change: np.ndarray) -> np.ndarray:
+        """The hinge's Hessian in `risk`, times the vector `change`."""
+        from survscore.numerics.compiled import dominance_moments as moments
+
+        up, down, raised = hinge.order, hinge.order[::-1].copy(), risk + 1
+        earlier = moments(up, risk, raised, self.slot, self.before, change, self.size)[1]
+        later = moments(down, -raised, -risk, *self._backwards, change, self.size)[1]
+        return hinge.degree * change - earlier - later
+
     def hinge_hessian(self, risk: np.ndarray, hinge: Hinge, x: np.ndarray) -> np.ndarray:
         """The hinge's exact (d, d) Hessian in `w`, where `risk = x @ w`."""
         from survscore.numerics.compiled import dominance_sums
@@ -109,7 +114,9 @@ class Pairs:
         if np.ptp(risk) < 1:  # every pair is active, as at the start
             earlier = np.vstack([np.zeros(x.shape[1]), x[self.events]]).cumsum(axis=0)[self.before]
         else:
-            earlier = dominance_sums(hinge.order, risk, risk + 1, self.slot, self.before, x, self.size)
+            earlier = dominance_sums(
+                hinge.order, risk, risk + 1, self.slot, self.before, x, self.size
+            )
         earlier -= x * (hinge.degree / 2)[:, None]
         half = -(x.T @ earlier)
         return half + half.T

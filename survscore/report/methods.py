@@ -9,15 +9,15 @@ from survscore.report.blocks import Block, Bullets, Paragraph
 from survscore.score.card import Card
 
 _SOURCES = {
-    "ics": "Van Belle V, Neven P, Harvey V, Van Huffel S, Suykens JAK, Boyd S. Risk group detection "
-    "and survival function estimation for interval coded survival methods.",
+    "ics": "Van Belle V, Neven P, Harvey V, Van Huffel S, Suykens JAK, Boyd S. Risk group "
+    "detection and survival function estimation for interval coded survival methods.",
     "pairs": "Pölsterl S, Navab N, Katouzian A. Fast training of support vector machines for "
     "survival analysis. ECML PKDD 2015, Lecture Notes in Computer Science 9285: 243-259.",
     "neighbours": "Van Belle V, Pelckmans K, Van Huffel S, Suykens JAK. Support vector methods for "
     "survival analysis: a comparison between ranking and regression approaches. Artificial "
     "Intelligence in Medicine 2011; 53: 107-118.",
-    "harrell": "Harrell FE, Califf RM, Pryor DB, Lee KL, Rosati RA. Evaluating the yield of medical "
-    "tests. JAMA 1982; 247: 2543-2546.",
+    "harrell": "Harrell FE, Califf RM, Pryor DB, Lee KL, Rosati RA. Evaluating the yield of "
+    "medical tests. JAMA 1982; 247: 2543-2546.",
     "cox": "Cox DR. Regression models and life-tables. Journal of the Royal Statistical Society, "
     "Series B 1972; 34: 187-220.",
     "stratos": "McLernon et al. Annals of Internal Medicine 2023. doi:10.7326/M22-0844.",
@@ -41,10 +41,9 @@ class Methods:
     def _data(self) -> list[str]:
         record, labels = self.fit.record, self.fit.labels
         cohort, variables = record.cohort, record.intake.variables
-        text = [
-            f"The model was {'recalibrated' if record.origin == 'recalibrated' else 'developed'} on "
-            f"{counted(cohort.n, 'patient')} with {counted(cohort.n_events, 'event')}."
-        ]
+        verb = "recalibrated" if record.origin == "recalibrated" else "developed"
+        size = f"{counted(cohort.n, 'patient')} with {counted(cohort.n_events, 'event')}"
+        text = [f"The model was {verb} on {size}."]
         if cohort.n_dropped:
             text.append(f"Missing values excluded {counted(cohort.n_dropped, 'further row')}.")
         if any(trait.missing for trait in cohort.traits):
@@ -79,14 +78,14 @@ class Methods:
         limit = f"at most {counted(method.max_steps, 'step')}, {rounding}"
         if method.icsc is None:
             return (
-                f"Predictors were coded in intervals between round thresholds {self.cite('ics')}. A "
-                f"smooth additive index was fitted with a squared hinge loss over all comparable "
+                f"Predictors were coded in intervals between round thresholds {self.cite('ics')}. "
+                f"A smooth additive index was fitted with a squared hinge loss over all comparable "
                 f"pairs {self.cite('pairs')} and reduced by least squares to {limit}."
             )
         return (
             f"An interval coded score {self.cite('ics')} was fitted on round thresholds with a "
-            f"total-variation penalty ({w.assignments(self.fit.model.search.settings)}) and held to "
-            f"{limit}."
+            f"total-variation penalty ({w.assignments(self.fit.model.search.settings)}) and held "
+            f"to {limit}."
         )
 
     def _constraints(self, method: ScoreOptions) -> list[str]:
@@ -111,8 +110,9 @@ class Methods:
             tuning.n_rows < self.fit.record.cohort.n
         )
         return [
-            f"The best of {len(tuning.scores)} settings was chosen by {tuning.scores.shape[1]}-fold "
-            f"cross-validation of Harrell's C {self.cite('harrell')}{part}."
+            f"The best of {len(tuning.scores)} settings was chosen by "
+            f"{tuning.scores.shape[1]}-fold cross-validation of Harrell's C "
+            f"{self.cite('harrell')}{part}."
         ]
 
     def _curves(self) -> str:
@@ -128,13 +128,13 @@ class Methods:
         )
 
     def add_comparison(self, with_cox: bool, with_splines: bool, basis: str | None) -> None:
-        text = [
-            f"The model was compared with a linear Cox model on the same variables {self.cite('cox')}."
-        ] * with_cox
+        text = []
+        if with_cox:
+            text.append(f"It was compared with linear Cox {self.cite('cox')} on its own variables.")
         if with_splines:
             text.append(
-                f"A Cox model on all candidates, with three-knot restricted cubic splines, gave the "
-                f"{basis} cost of simplifying."
+                f"A Cox model on all candidates, with three-knot restricted cubic splines, gave "
+                f"the {basis} cost of simplifying."
             )
         self.paragraphs += [" ".join(text)] if text else []
 
@@ -149,7 +149,7 @@ class Methods:
     def add_bootstrap(self, n: int, failed: int, seed: int) -> None:
         self.paragraphs.append(
             f"Optimism and stability were estimated by repeating the whole procedure, tuning "
-            f"included, in {n:,} bootstrap samples (seed {seed}), of which {failed or 'none'} failed."
+            f"included, in {n:,} bootstrap samples (seed {seed}); {failed or 'none'} failed."
         )
 
     def blocks(self) -> list[Block]:

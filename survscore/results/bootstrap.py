@@ -96,17 +96,13 @@ class Bootstrap(Printable):
             notes.append(
                 "Each refit was cut at the same totals, although its points may have another scale."
             )
+        refits = counted(found.n, "refit")
+        selection = tables.selection(fit.labels, found.variables, found.thresholds)
         return [
             Heading("Bootstrap"),
-            Paragraph(
-                f"{counted(found.n, 'refit')} of {what} (seed {found.seed}); {self.n_failed} failed."
-            ),
+            Paragraph(f"{refits} of {what} (seed {found.seed}); {self.n_failed} failed."),
             tables.optimism(fit.labels, found.metrics),
-            *(
-                [tables.selection(fit.labels, found.variables, found.thresholds)]
-                if self._selects
-                else []
-            ),
+            *([selection] if self._selects else []),
             tables.movement(fit, found.time, found.patients, found.groups),
             *cautions(notes),
         ]

@@ -75,11 +75,8 @@ class Comparison(Printable):
         """Fig. 9 for both models at one horizon, by default the last."""
         from survscore.report.plots.calibration import plot_calibration
 
-        data, table, names = (
-            self._cohort(data),
-            self._found.calibration,
-            wording.model_names(self._fit),
-        )
+        data, table = self._cohort(data), self._found.calibration
+        names = wording.model_names(self._fit)
         time = checks.one_time(time, table["time"].unique())
         rows = table[(table["data"] == data) & (table["time"] == time)]
         series = {f"{names[m]} groups": part for m, part in rows.groupby("model", sort=False)}

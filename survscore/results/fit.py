@@ -144,10 +144,8 @@ class Fit(Printable):
         outcome : str, optional
             Such as `"Surv(days / 365.25, status)"`, if `new` names its outcome differently.
         """
-        sample, times = (
-            requests.new_sample(self._fit, new, outcome),
-            requests.horizons(self._fit, times),
-        )
+        sample = requests.new_sample(self._fit, new, outcome)
+        times = requests.horizons(self._fit, times)
         columns = requests.subgroup_columns(new, subgroups)
         return Validation(self._fit, validation.validate(self._fit.model, sample, times, columns))
 
@@ -222,7 +220,7 @@ class Fit(Printable):
         return plot_groups(self._fit, ax)
 
     def plot_tuning(self, *, ax: "Axes | None" = None) -> Axes:
-        """Cross-validated C against the number of steps, an SVM's alpha, or the number of groups."""
+        """Cross-validated C against the number of steps or groups, or an SVM's alpha."""
         from survscore.report.plots.score import plot_tuning
 
         if self._fit.model.tuning is None:

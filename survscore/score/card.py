@@ -44,9 +44,8 @@ class Item:
         run = 0
         for cell, points in enumerate(self.points):
             run += self.variable.is_number or (cell > 0 and points != self.points[cell - 1])
-            rows.setdefault(points if self.variable.domain.kind == "nominal" else run, []).append(
-                cell
-            )
+            key = points if self.variable.domain.kind == "nominal" else run
+            rows.setdefault(key, []).append(cell)
         return [*rows.values(), *([] if self.missing is None else [[len(self.points)]])]
 
 

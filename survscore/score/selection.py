@@ -79,9 +79,9 @@ class Candidates:
             n_real = block.shape[1] - self.coding.bins[v].has_missing
             above, column = block[:-1, :n_real] > 0, values[:-1, None]
             if self.coding.bins[v].nominal:
-                jump = np.where(above, column, np.inf).min(axis=0, initial=np.inf) - np.where(
-                    above, -np.inf, column
-                ).max(axis=0, initial=-np.inf)
+                lowest_above = np.where(above, column, np.inf).min(axis=0, initial=np.inf)
+                highest_below = np.where(above, -np.inf, column).max(axis=0, initial=-np.inf)
+                jump = lowest_above - highest_below
             else:
                 jump = np.diff(values[:-1])
             found = (first + np.flatnonzero(np.abs(jump) > 1e-12)).tolist()

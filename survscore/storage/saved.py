@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from survscore.errors import SurvscoreError, warn
+from survscore.errors import SurvscoreError, counted, warn
 from survscore.inputs import limits
 from survscore.inputs.expressions import names_in
 from survscore.inputs.syntax import parse
@@ -35,7 +35,8 @@ def save(content: Developed | TypedCard, path: PathLike) -> Path:
     rule = content.model.rule if isinstance(content, Developed) else None
     support = rule.machine.support if isinstance(rule, SvmIndex) else None
     if support is not None and support.ndim == 2:
-        note = f"A kernel SVM needs its predictors: this file holds those of {len(support):,} patients."
+        patients = counted(len(support), "patient")
+        note = f"A kernel SVM needs its predictors: this file holds those of {patients}."
         warn(f"{note} Share it as you would share the data.")
     envelope = {
         "format": FORMAT,

@@ -57,9 +57,10 @@ class Kernel:
 
 def check_rows(n: int, options: SvmOptions) -> None:
     if options.kernel != "linear" and n > limits.KERNEL_ROWS:
+        gigabytes = 6 * 8 * n * n / 1e9  # six n-by-n arrays at the peak
         raise SurvscoreError(
-            f"The {options.kernel} kernel on {n:,} rows would need about {6 * 8 * n * n / 1e9:,.1f} "
-            f"GB of memory; the limit is {limits.KERNEL_ROWS:,} rows. Use kernel='linear', "
+            f"The {options.kernel} kernel on {n:,} rows would need about {gigabytes:,.1f} GB of "
+            f"memory; the limit is {limits.KERNEL_ROWS:,} rows. Use kernel='linear', "
             f"fit_ics(method='pairs'), or a sample of the rows."
         )
 

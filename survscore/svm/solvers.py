@@ -1,5 +1,6 @@
 """The two SVM problems on explicit features `x` (n, d). Both return weights that rise with risk."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,13 +11,16 @@ from survscore.numerics.convex import solve_convex
 from survscore.numerics.hinge import log_time, time_scale
 from survscore.numerics.pairs import Pairs, nearest_earlier_event
 
+#: Divides a vector by a Hessian.
+Solve = Callable[[np.ndarray], np.ndarray]
+
 
 class AllPairs:
     """Pölsterl's objective, by Newton steps with the exact Hessian.
 
     `w'w / 2 + alpha / 2 (r sum over pairs of max(0, 1 - (risk_earlier - risk_later))²
-    + (1 - r) sum of zeta²)`, where zeta is the error in log time, `y - (b - risk)`, and counts for a
-    censored patient only if it is positive. The intercept b is not penalised.
+    + (1 - r) sum of zeta²)`, where zeta is the error in log time, `y - (b - risk)`, and counts for
+    a censored patient only if it is positive. The intercept b is not penalised.
     """
 
     def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, ratio: float) -> None:
@@ -30,13 +34,16 @@ class AllPairs:
 
     def solve(self, alpha: float) -> np.ndarray:
         """Starts from the last solution, so a path of alphas is cheap."""
-        state = _State(self, self.w, alpha)
+        state, factor = _State(self, self.w, alpha), None
         for _ in range(200):
-            newton = partial(scipy.linalg.cho_solve, _factored(state.hessian()), check_finite=False)
-            last, state = state, self._along(state, newton(state.gradient), alpha)
+            step, tolerance = None if factor is None else _refined(state, factor), 1e-16
+            if factor is None or step is None:
+                factor = _factored(state.hessian())
+                step, tolerance = factor(state.gradient), 1e-11
+            last, state = state, self._along(state, step, alpha)
             # What is left is judged with the Hessian at hand, and then taken as one last step.
-            rest = newton(state.gradient)
-            close = state.gradient @ rest <= 1e-11 * state.objective
+            rest = factor(state.gradient)
+            close = state.gradient @ rest <= tolerance * state.objective
             if close or state.objective >= last.objective:
                 self.w = state.w - rest * close
                 return self.w[self.penalised > 0]
@@ -87,20 +94,47 @@ class _State:
             hessian += self.regression * (rows.T @ rows)
         return hessian
 
+    def hessian_times(self, step: np.ndarray) -> np.ndarray:
+        change, pull = self.problem.x @ step, np.zeros(len(self.risk))
+        if self.ranking:
+            pull += self.ranking * self.problem.pairs.hinge_curvature(self.risk, self.hinge, change)
+        if self.regression:
+            pull += self.regression * self.counted * change
+        return self.problem.penalised * step + pull @ self.problem.x
 
-def _factored(hessian: np.ndarray) -> tuple[np.ndarray, bool]:
+
+def _refined(state: _State, factor: Solve) -> np.ndarray | None:
+    """The Newton step by conjugate gradients from an earlier Hessian, if that is the cheaper way.
+
+    With a kernel there are as many columns as patients, and a new Hessian costs their cube.
+    """
+    size = len(state.w)
+    if size < 200:
+        return None
+    hessian, earlier = (
+        scipy.sparse.linalg.LinearOperator((size, size), product, dtype=float)
+        for product in (state.hessian_times, factor)
+    )
+    step, failed = scipy.sparse.linalg.cg(
+        hessian, state.gradient, rtol=0.02, maxiter=size // 30, M=earlier
+    )
+    return None if failed else step
+
+
+def _factored(hessian: np.ndarray) -> Solve:
     # Huge collinear columns can drown the identity in rounding error; this much restores it.
     hessian[np.diag_indices_from(hessian)] *= 1 + 1e-12
     try:
-        return scipy.linalg.cho_factor(hessian, overwrite_a=True)
+        factor = scipy.linalg.cho_factor(hessian, overwrite_a=True)
     except ValueError as error:
         raise SurvscoreError(
             "The SVM's columns are too large to compute with. Use scale=True or a smaller alpha."
         ) from error
+    return partial(scipy.linalg.cho_solve, factor, check_finite=False)
 
 
 class Neighbours:
-    """Eq. 1 through cvxpy, on standardised log time, with gamma = alpha r and mu = alpha (1 - r)."""
+    """Eq. 1 through cvxpy, on standardised log time: gamma = alpha r and mu = alpha (1 - r)."""
 
     def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, ratio: float) -> None:
         self.x, self.y, self.event, self.ratio = x, time_scale(time, "log"), event, ratio

@@ -12,7 +12,15 @@ from survscore.numerics.kaplan_meier import KaplanMeier
 SPECS = {
     "veteran": ("time", "karno age trt", "karno diagtime prior", "trt", "celltype", "karno", 200),
     "lung": ("time", "age sex ph.ecog", "age wt.loss", "sex", "ph.ecog", "ph.ecog", 730),
-    "gbsg": ("rfstime", "age size grade nodes pgr hormon", "size nodes", "hormon", "grade", "grade", 1825),
+    "gbsg": (
+        "rfstime",
+        "age size grade nodes pgr hormon",
+        "size nodes",
+        "hormon",
+        "grade",
+        "grade",
+        1825,
+    ),
 }
 
 
@@ -114,7 +122,9 @@ def test_brier_and_auc_with_standard_errors(case):
             (metrics.brier(*outcome, risk, at=at), score, "Brier"),
         ]:
             close([found.estimate, found.se], [row[key], row["se"]])
-        close(metrics.scaled_brier(*outcome, risk, at=at).estimate, 1 - score["Brier"] / null["Brier"])
+        close(
+            metrics.scaled_brier(*outcome, risk, at=at).estimate, 1 - score["Brier"] / null["Brier"]
+        )
 
 
 @pytest.mark.parametrize("kind", ["cox", "tied"])

@@ -32,7 +32,9 @@ def prepared(data, with_pgr):
     table = table.assign(grade=1.0 * (data["grade"] == 3), nodes=nodes, bend=spline(nodes, 0, 1, 9))
     if with_pgr:
         table = table.assign(pgr=pgr, pgr_bend=spline(pgr, 0, 41, 486))
-    return table.assign(time=data["years"].clip(upper=5), event=data["event"] * (data["years"] <= 5))
+    return table.assign(
+        time=data["years"].clip(upper=5), event=data["event"] * (data["years"] <= 5)
+    )
 
 
 @pytest.mark.parametrize("with_pgr", [False, True])

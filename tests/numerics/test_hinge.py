@@ -29,7 +29,11 @@ settings = st.builds(
 )
 
 
-@given(cohorts(least=10), st.lists(settings, min_size=1, max_size=3), st.sampled_from([[0], [0, 1, -1]]))
+@given(
+    cohorts(least=10),
+    st.lists(settings, min_size=1, max_size=3),
+    st.sampled_from([[0], [0, 1, -1]]),
+)
 def test_the_restarted_dual_reaches_the_primal_optimum_of_eq_3(cohort, path, sign):
     problem = program(cohort, [4, 3, 2], sign)
     dual, chi = SOLVERS["highs"](problem), np.linspace(0.5, 2, 6)

@@ -27,7 +27,9 @@ def test_hinge_and_its_derivatives_equal_brute_force(cohort):
         hinge = pairs.hinge(x @ w)
         assert hinge.loss == pytest.approx(slack @ slack / 2, abs=1e-6)
         np.testing.assert_allclose(hinge.gradient @ x, -slack @ (x[i] - x[j]), atol=1e-6)
-        np.testing.assert_allclose(pairs.hinge_hessian(x @ w, hinge, x), active.T @ active, atol=1e-6)
+        np.testing.assert_allclose(
+            pairs.hinge_hessian(x @ w, hinge, x), active.T @ active, atol=1e-6
+        )
 
 
 @given(cohorts())

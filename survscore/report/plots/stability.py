@@ -16,7 +16,10 @@ from survscore.report.plots import canvas
 
 def _shares(table: pd.DataFrame, names: list[str], title: str, ax: Axes | None) -> Axes:
     ax = canvas.axes(ax, rows_size(len(names) + 1))
-    styles: dict[bool, dict[str, Any]] = {True: {"fc": canvas.BLUE}, False: {"fc": "white", "ec": canvas.GREY, "hatch": "///"}}
+    styles: dict[bool, dict[str, Any]] = {
+        True: {"fc": canvas.BLUE},
+        False: {"fc": "white", "ec": canvas.GREY, "hatch": "///"},
+    }
     for row, (share, used) in enumerate(zip(table["share"], table["in_score"], strict=True)):
         ax.barh(row, share, 0.7, **styles[bool(used)])
     ax.set_yticks(range(len(names)), names, size="small", **canvas.plain())

@@ -33,7 +33,7 @@ def concordance(fit: Developed, frame: pd.DataFrame, differences: pd.DataFrame) 
     notes = [f"On {sizes}."]
     if len(differences):
         notes.append(
-            f"Cox is linear in the same variables. Differences are paired, {names['score']} less Cox."
+            f"Cox is linear in the same variables. Paired differences: {names['score']} - Cox."
         )
     return Grid("comparison", "Harrell's C with 95% CI", header, rows, 1, notes)
 

@@ -39,9 +39,11 @@ def head(fit: Developed) -> list[Block]:
 
 def sample(fit: Developed) -> str:
     cohort, intake = fit.record.cohort, fit.record.intake
-    text = f"{counted(cohort.n, 'patient')}, {counted(cohort.n_events, 'event')} ({intake.outcome.coding})"
+    events = f"{counted(cohort.n_events, 'event')} ({intake.outcome.coding})"
+    text = f"{counted(cohort.n, 'patient')}, {events}"
     if not np.isnan(cohort.median_follow_up):
-        text += f", median follow-up {w.significant(cohort.median_follow_up)} {fit.labels.time}".rstrip()
+        follow_up = w.significant(cohort.median_follow_up)
+        text += f", median follow-up {follow_up} {fit.labels.time}".rstrip()
     if cohort.n_dropped:
         detail = ", ".join(
             f"{fit.labels.variables.get(k, k)} {v:,}" for k, v in intake.missing.items()
@@ -74,7 +76,10 @@ def rule(fit: Developed) -> list[Block]:
         rows = [
             [name, f"{value:.6g}"] for name, value in zip(names, found.machine.coef, strict=True)
         ]
-        note = f"Index = {found.machine.intercept:.6g} + the sum of coefficient x value, in each column's own unit."
+        note = (
+            f"Index = {found.machine.intercept:.6g} + the sum of coefficient x value, in each "
+            f"column's own unit."
+        )
         blocks.append(
             Grid("coefficients", "Coefficients", ["Term", "Coefficient"], rows, 1, [note])
         )
@@ -249,7 +254,8 @@ def settings(fit: Developed) -> Bullets:
             tuning.n_rows < fit.record.cohort.n
         )
         lines.append(
-            f"Tuning: {counted(tried, 'setting')}, {folds}-fold cross-validation{part}, seed {options.seed}."
+            f"Tuning: {counted(tried, 'setting')}, {folds}-fold cross-validation{part}, "
+            f"seed {options.seed}."
         )
     chosen = f" ({w.assignments(model.grouping.settings)})" if model.grouping.settings else ""
     lines.append(f"Groups: {w.grouping(options)}{chosen}.")

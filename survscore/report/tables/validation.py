@@ -24,8 +24,12 @@ def cohorts(labels: Labels, variables: Sequence[Variable], columns: dict[str, Co
         rows.append(["Rows dropped for missing values", *(f"{c.n_dropped:,}" for c in every)])
     for variable in variables[:100]:
         rows += _trait_rows(labels, variable, every)
-    note = "Numbers: median (quartiles). Categories: patients (share). Follow-up: reverse Kaplan-Meier."
-    notes = [note] + ["NR: not reached."] * any(np.isnan(c.median_follow_up) for c in every)
+    notes = [
+        "Numbers: median (quartiles). Categories: patients (share).",
+        "Follow-up is by reverse Kaplan-Meier.",
+    ]
+    if any(np.isnan(c.median_follow_up) for c in every):
+        notes.append("NR: not reached.")
     return Grid(
         "cohorts", "Cohorts" if len(every) > 1 else "Cohort", ["", *columns], rows, 1, notes
     )
@@ -88,7 +92,8 @@ def test_notes(labels: Labels, tests: pd.DataFrame, name: str) -> list[str]:
 
 def subgroups(labels: Labels, frame: pd.DataFrame, basis: str) -> Grid:
     names = [
-        f"{labels.variable(r.variable)}: {labels.level(r.variable, r.level)} ({r.events:,} events of {r.n:,})"
+        f"{labels.variable(r.variable)}: {labels.level(r.variable, r.level)} "
+        f"({r.events:,} events of {r.n:,})"
         for r in frame.itertuples()
     ]
     rows = [
@@ -130,7 +135,8 @@ def selection(labels: Labels, variables: pd.DataFrame, thresholds: pd.DataFrame)
         own = thresholds[thresholds["variable"] == r.variable]
         usual = own["share"].rank(ascending=False, method="first") <= 3
         words = [
-            f"{labels.level(r.variable, as_level(t.threshold))}{'*' * t.in_score} ({w.percent(t.share)})"
+            f"{labels.level(r.variable, as_level(t.threshold))}{'*' * t.in_score} "
+            f"({w.percent(t.share)})"
             for t in own[own["in_score"] | usual].itertuples()
         ]
         rows.append(
