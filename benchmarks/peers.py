@@ -25,11 +25,11 @@ def cox(train: pd.DataFrame, test: pd.DataFrame, splines: bool = False) -> np.nd
         for part in (x, new):
             low, mid, high = (np.maximum(part[name] - knot, 0) ** 3 for knot in (a, b, c))
             part[name + "'"] = (low - (mid * (c - a) - high * (b - a)) / (c - b)) / (c - a) ** 2
+    table = x.assign(time=train["time"], event=train["event"])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        fitted = CoxPHFitter().fit(
-            x.assign(time=train["time"], event=train["event"]), "time", "event"
-        )
+        # At lifelines' usual step size, the splines of long-tailed columns overshoot and diverge.
+        fitted = CoxPHFitter().fit(table, "time", "event", fit_options={"step_size": 0.3})
     return fitted.predict_log_partial_hazard(new).to_numpy()
 
 

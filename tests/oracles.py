@@ -5,6 +5,7 @@ import pandas as pd
 from hypothesis import strategies as st
 
 BREAST = "Surv(years, event) ~ age + meno + size + grade + nodes + pgr + er + hormon"
+SIMULATED = "Surv(time, status) ~ age + nodes + marker + stage"
 NASTY = ["<b>x</b>", "</script>", "$5_ and $6", "50% & more", "_год", "年齢 #1", 'a"b|c\\d']
 
 
@@ -52,6 +53,14 @@ def matches(row, value):
 
 def n_steps(fit):
     return len(fit.points) - fit.points["variable"].nunique()
+
+
+def assert_same_results(fit, new, other, other_new):
+    np.testing.assert_allclose(
+        fit.predict(new).to_numpy(float), other.predict(other_new).to_numpy(float), atol=1e-6
+    )
+    measures = [f.validate(t).metrics["estimate"] for f, t in ((fit, new), (other, other_new))]
+    np.testing.assert_allclose(*measures, atol=1e-6)
 
 
 def at_thresholds(fit, table):

@@ -22,17 +22,21 @@ _RIDGE = 0.01  # keeps a slope finite where the index orders the events perfectl
 
 @dataclass(frozen=True, eq=False)
 class Period:
-    """The hazard in one stretch of follow-up. `knots` lie on the scale of risk."""
+    """The hazard in one stretch of follow-up. `knots` cut the scale of risk into pieces.
+
+    The log hazard has a slope in each piece in `rising`, and is flat in the others.
+    """
 
     cox: Cox
     knots: tuple[float, ...]
+    rising: tuple[int, ...]
 
     @property
     def merit(self) -> float:
-        return self.cox.loglik - _GAIN_PER_SLOPE * len(self.cox.coef)
+        return self.cox.loglik - _GAIN_PER_SLOPE * (len(self.knots) + bool(self.rising))
 
     def basis(self, risk: np.ndarray) -> np.ndarray:
-        return _pieces(risk, self.knots)[:, : len(self.cox.coef)]
+        return _pieces(risk, self.knots)[:, list(self.rising)]
 
     def hazard(self, risk: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self.cox.cumulative_hazard(self.basis(risk), times)
@@ -57,7 +61,7 @@ class RiskModel:
     @property
     def flat(self) -> bool:
         """Whether risk does not rise with the index at all, so that everyone gets the same."""
-        return not any(len(period.cox.coef) for period in self.periods)
+        return not any(period.rising for period in self.periods)
 
     def _hazard(self, index: np.ndarray, times: np.ndarray) -> np.ndarray:
         hazard = np.sum(
@@ -83,7 +87,7 @@ class RiskModel:
 def fit_risk(index: np.ndarray, sign: int, time: np.ndarray, event: np.ndarray) -> RiskModel:
     risk = sign * index
     choices = [[_period(risk, time, event)]]
-    if event.sum() >= 3 * _EVENTS_PER_PART and len(choices[0][0].cox.coef):
+    if event.sum() >= 3 * _EVENTS_PER_PART and choices[0][0].rising:
         ends = [-np.inf, *_thirds(time[event]), np.inf]
         parts = [(time > start, event & (time <= stop)) for start, stop in itertools.pairwise(ends)]
         choices.append(
@@ -97,13 +101,24 @@ def _period(risk: np.ndarray, time: np.ndarray, event: np.ndarray) -> Period:
     shapes: list[tuple[float, ...]] = [()]
     if event.sum() >= 2 * _EVENTS_PER_PART:
         shapes.append(tuple(k for k in _thirds(risk[event]) if risk.min() < k < risk.max()))
-    fits = [(fit_cox(_pieces(risk, knots), time, event, _RIDGE), knots) for knots in shapes]
-    rising = [Period(cox, knots) for cox, knots in fits if cox and (cox.coef > 0).all()]
-    if rising:
-        return max(rising, key=lambda period: period.merit)
+    found = [period for knots in shapes if (period := _rising(risk, time, event, knots))]
+    if found:
+        return max(found, key=lambda period: period.merit)
     flat = fit_cox(np.empty((len(time), 0)), time, event)
     assert flat is not None
-    return Period(flat, ())
+    return Period(flat, (), ())
+
+
+def _rising(
+    risk: np.ndarray, time: np.ndarray, event: np.ndarray, knots: tuple[float, ...]
+) -> Period | None:
+    """The broken line in which each piece that would fall is held flat; None if all are."""
+    pieces, rising = _pieces(risk, knots), list(range(len(knots) + 1))
+    while rising and (cox := fit_cox(pieces[:, rising], time, event, _RIDGE)):
+        if (cox.coef > 0).all():
+            return Period(cox, knots, tuple(rising))
+        del rising[int((cox.coef / cox.se).argmin())]
+    return None
 
 
 def _thirds(values: np.ndarray) -> list[float]:

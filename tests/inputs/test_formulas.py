@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import survscore as ss
+from tests.oracles import SIMULATED, assert_same_results
+
+TERMS = "age + nodes + marker + stage"
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        "Surv(time, code == 2)",
+        'Surv(days / 365.25, event = outcome == "dead")',
+        "Surv(event = code %in% c(2, 3), time = time)",
+        "Surv(time, !(outcome != 'dead'))",
+        "Surv(`follow up`, dead == TRUE)",
+    ],
+)
+def test_outcomes_as_in_r(same, outcome):
+    def change(table):
+        dead = table["status"] == 1
+        return table.assign(
+            code=np.where(dead, 2, table["nodes"] % 2),
+            days=table["time"] * 365.25,
+            outcome=np.where(dead, "dead", "alive"),
+            dead=dead,
+            **{"follow up": table["time"]},
+        )
+
+    same(f"{outcome} ~ {TERMS}", change)
+
+
+def test_without_a_status_everyone_has_the_event(fitter, data):
+    assert fitter(f"Surv(time) ~ {TERMS}", data).n_events == len(data)
+
+
+def test_a_dot_is_every_other_column(same):
+    same("Surv(time, status) ~ .")
+    same("Surv(time, status) ~ . - id", lambda table: table.assign(id=table.index.astype(str)))
+    same("Surv(`my time`, status) ~ .", lambda table: table.rename(columns={"time": "my time"}))
+
+
+@pytest.mark.parametrize("marker", ["factor", "as.factor", "C"])
+def test_factor_makes_categories(same, marker):
+    def change(table):
+        return table.assign(stage=table["stage"].map({"I": 1, "II": 2, "III": 3}))
+
+    same(f"Surv(time, status) ~ age + nodes + marker + {marker}(stage)", change)
+
+
+@pytest.mark.parametrize(
+    ("term", "column"),
+    [
+        ("log(nodes + 1)", lambda t: np.log(t["nodes"] + 1)),
+        ("np.log(marker)", lambda t: np.log(t["marker"])),
+        ("sqrt(nodes)", lambda t: np.sqrt(t["nodes"])),
+        ("I(age^2)", lambda t: t["age"] ** 2),
+        ("I(-age^2 / 10 + 1)", lambda t: 1 - t["age"] ** 2 / 10),
+        ('I(stage %in% c("I", "II"))', lambda t: t["stage"] != "III"),
+        ("I(age >= 60 & !(nodes < 4) | marker < 1)", "(age >= 60 and nodes >= 4) or marker < 1"),
+        ("ordered(stage)", lambda t: pd.Categorical(t["stage"], ordered=True)),
+    ],
+)
+def test_calls_equal_the_column_computed_beforehand(fitter, data, new, term, column):
+    data, new = (
+        t.assign(x=t.eval(column) if isinstance(column, str) else column) for t in (data, new)
+    )
+    written, computed = (fitter(f"Surv(time, status) ~ {x}", data) for x in (term, "x"))
+    assert len(written.groups) > 1
+    assert_same_results(written, new, computed, new)
+
+
+@pytest.mark.parametrize("name", ["ph.ecog", "lambda", "C", "âge", "tumour size"])
+def test_names_work_inside_calls_and_print_as_typed(same, name):
+    written = f"`{name}`" if " " in name else name
+    for term in (written, f"I({written} + 0)"):
+        formula = SIMULATED.replace("~ age", f"~ {term}")
+        fit = same(formula, lambda table: table.rename(columns={"age": name}))
+        assert str(fit).count(name) >= 2
+
+
+@pytest.mark.parametrize("terms", ["aeg", ". - aeg", "log(aeg)", "nodes + cuts(aeg, [1])"])
+def test_an_unknown_column_gets_the_nearest_name(refused, terms):
+    refused(f"Surv(time, status) ~ {terms}", None, "'aeg'", "Did you mean 'age'")
+
+
+@pytest.mark.parametrize("terms", ["age * nodes", "age + nodes + age:nodes"])
+def test_interactions(data, terms):
+    with pytest.raises(ss.SurvscoreError, match=r"I\(\(age >= 4\) & \(nodes == 1\)\)"):
+        ss.fit_ics(f"Surv(time, status) ~ {terms}", data)
+    data = data.assign(both=data["age"] * data["nodes"])
+    crossed, plain = (
+        ss.fit_svm(f"Surv(time, status) ~ {right}", data, alpha=1).coef
+        for right in (terms, "age + nodes + both")
+    )
+    assert crossed.index.tolist() == ["age", "nodes", "age:nodes"]
+    np.testing.assert_allclose(crossed, plain)
+
+
+@pytest.mark.parametrize(
+    ("formula", "word"),
+    [
+        ("Surv(time, status) ~ age + strata(stage)", "strata()"),
+        ("Surv(time, status) ~ age + offset(nodes)", "offset()"),
+        ("Surv(time, status) ~ age + cluster(stage)", "cluster()"),
+        ("Surv(nodes, time, status) ~ age", "start-stop"),
+        ("Surv(time, status) ~ I(age - age.mean())", "age.mean()"),
+        ("Surv(time, status) ~ scale(age)", "scale()"),
+        ("Surv(time, status) ~ open('made', 'w')", "open()"),
+        ("Surv(open('made', 'w'), status) ~ age", "open()"),
+        ("time ~ age", "Surv(time, status)"),
+        ("Surv(time, status) ~ age + log(time)", "is the outcome"),
+        ("Surv(time, status) ~ age^2", "I(age^2)"),
+        ("Surv(time, status) ~ log(nodes)", "infinite or undefined"),
+        ("Surv(time, status) ~ age +", "ends too early"),
+    ],
+)
+def test_refused_by_name(refused, tmp_path, monkeypatch, formula, word):
+    monkeypatch.chdir(tmp_path)
+    refused(formula, None, word)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("terms", "word"),
+    [
+        ("age + " * 4000 + "age", "limit is 20,000"),
+        ("(" * 60 + "age" + ")" * 60, "more than 50 levels"),
+        ("I(" + "age + " * 300 + "1)", "more than 200 operations"),
+        (" * ".join(f"I(age + {k})" for k in range(30)), "5,000 terms"),
+        (f"cuts(age, {list(range(201))})", "limit is 200"),
+        ("factor(marker)", "limit is 50 levels"),
+    ],
+    ids=["length", "nesting", "chain", "terms", "thresholds", "levels"],
+)
+def test_limits(refused, terms, word):
+    refused(f"Surv(time, status) ~ {terms}", None, word)
