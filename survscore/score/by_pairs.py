@@ -7,10 +7,12 @@ import numpy as np
 
 from survscore.inputs.options import Run, ScoreOptions
 from survscore.inputs.sample import Sample
+from survscore.numerics.pairs import Pairs
 from survscore.score.coding import Coding
 from survscore.score.constraints import fewest_steps, with_missing
 from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates
+from survscore.score.sharpening import sharpened
 from survscore.score.smooth import smooth_index
 from survscore.tuning import Plan, Search, Tuning, best_size
 
@@ -26,7 +28,8 @@ def fit_pairs(
     scores = plan.scores(partial(_held_out_totals, options, missing, sizes), run)
     chosen = best_size(scores, sizes)
     candidates = _candidates(sample, options, missing)
-    rounding = Rounding(candidates, candidates.path(sizes[chosen])[-1])
+    choice = candidates.path(sizes[chosen])[-1]
+    rounding = Rounding(candidates, sharpened(candidates, choice, Pairs(sample.time, sample.event)))
     tuning = Tuning({"steps": sizes}, scores, chosen, len(plan.sample))
     return rounding, Search({"steps": int(sizes[chosen])}, tuning)
 
@@ -43,5 +46,7 @@ def _held_out_totals(
 ) -> Iterator[np.ndarray]:
     candidates = _candidates(train, options, missing)
     cells, path = candidates.coding.cells_of(test.values), candidates.path(options.max_steps)
+    pairs = Pairs(train.time, train.event)
     for size in sizes:
-        yield Rounding(candidates, path[size]).points(options.max_points)[cells].sum(axis=1)
+        rounding = Rounding(candidates, sharpened(candidates, path[size], pairs))
+        yield rounding.points(options.max_points)[cells].sum(axis=1)

@@ -77,9 +77,9 @@ def test_both_solvers_reach_one_objective_of_eq_5():
 
 
 def test_groups_at_given_totals(dev):
-    fit = ss.fit_ics(BREAST, dev, method="pairs", grouping=[3, 8], cv=3)
+    fit = ss.fit_ics(BREAST, dev, method="pairs", grouping=[8, 14], cv=3)
     said = fit.predict(dev)
-    assert (said["group"] == 1 + (said["points"] >= 3) + (said["points"] >= 8)).all()
+    assert (said["group"] == 1 + (said["points"] >= 8) + (said["points"] >= 14)).all()
 
 
 def test_several_indices_are_refused(dev):

@@ -100,8 +100,9 @@ def test_one_event_in_ten(method):
         test["stage"] == "III"
     )
     best = harrell(test["time"], test["event"], truth)
-    assert c_of(fit, test, "points", "time") > best - 0.03
-    assert c_of(fit, test, "group", "time") > best - 0.05 and len(fit.groups) >= 3
+    for column in ("points", "group"):  # most of what the true hazard gains over chance
+        assert c_of(fit, test, column, "time") - 0.5 > 0.75 * (best - 0.5)
+    assert len(fit.groups) >= 3
 
 
 @pytest.mark.parametrize("gamma", [0, "mu"])

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import CoxPHFitter
+
+import survscore as ss
+from tests.oracles import harrell
+
+
+@pytest.fixture(scope="module")
+def compared(icsc_fit, external):
+    return icsc_fit.compare_cox(external)
+
+
+def test_table_3_against_a_cox_model_fitted_here(compared, icsc_fit, dev, external):
+    columns = ["years", "event", *icsc_fit.points["variable"].unique()]
+    train, test = (pd.get_dummies(t[columns], drop_first=True) for t in (dev, external))
+    cox = CoxPHFitter().fit(train, "years", "event")
+    np.testing.assert_allclose(
+        np.sort(compared.hazard_ratios["coef"]), np.sort(cox.params_), atol=1e-4
+    )
+    table = compared.concordance.set_index(["data", "grouped", "model"])["estimate"]
+    outcome, said = (test["years"], test["event"]), icsc_fit.predict(external)
+    assert table["new", False, "cox"] == pytest.approx(
+        harrell(*outcome, cox.predict_partial_hazard(test)), abs=1e-4
+    )
+    assert table["new", False, "score"] == pytest.approx(harrell(*outcome, said["points"]))
+    assert table["new", True, "score"] == pytest.approx(harrell(*outcome, said["group"]))
+    for row in compared.differences.itertuples():
+        assert row.estimate == pytest.approx(
+            table[row.data, row.grouped, "score"] - table[row.data, row.grouped, "cox"]
+        )
+
+
+def test_hosmer_lemeshow_and_no_p_value_on_the_training_data(compared):
+    for test in compared.tests.itertuples():
+        rows = compared.calibration.query(
+            "model == @test.model and data == @test.data and time == @test.time"
+        )
+        terms = rows.eval("n * (observed - predicted) ** 2 / predicted / (1 - predicted)")
+        assert test.hosmer_lemeshow == pytest.approx(terms.sum())
+        assert np.isnan(test.gnd_p) == (test.data == "training")
+
+
+def test_the_cost_of_simplifying(compared):
+    ladder = compared.simplifying.query("metric == 'harrell_c'")
+    assert ladder["model"].tolist() == ["spline_cox", "unrounded", "points", "groups"]
+    assert ladder["estimate"].iloc[0] == pytest.approx(0.683, abs=0.001)
+    np.testing.assert_allclose(
+        ladder["difference"][1:], (ladder["estimate"] - ladder["estimate"].iloc[0])[1:]
+    )
+    paired = ladder["difference_upper"] - ladder["difference_lower"]
+    assert (paired < ladder["upper"] - ladder["lower"])[1:].all()
+
+
+def test_cross_validation_repeats_the_whole_procedure():
+    data = ss.datasets.simulate(150, noise=25)
+    fit = ss.fit_ics("Surv(time, event) ~ .", data, method="pairs", cv=3)
+    ladder = fit.compare_cox(cv=3).simplifying.query("metric == 'harrell_c' and model == 'points'")
+    assert ladder["basis"].item() == "cross-validated"
+    assert ladder["estimate"].item() < fit.summary().concordance.estimate - 0.02
+
+
+def test_a_cox_model_that_cannot_converge_leaves_the_score_standing():
+    data = ss.datasets.simulate(300)
+    data["cured"] = (data["event"] == 0) & (data.index % 2 == 0)
+    compared = ss.fit_ics("Surv(time, event) ~ age + keep(cured)", data, cv=3).compare_cox(cv=2)
+    assert compared.hazard_ratios is None and set(compared.concordance["model"]) == {"score"}
+    assert "'cured[True]' has no events" in compared.cautions[0] and "Harrell's C" in str(compared)

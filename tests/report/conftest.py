@@ -1,0 +1,52 @@
+import os
+import shutil
+
+import pytest
+
+import survscore as ss
+from tests.oracles import NASTY
+
+
+@pytest.fixture(scope="session")
+def nasty():
+    """A score in which every name, label, unit and level is awkward text; and new patients."""
+
+    def table(n, seed):
+        data = ss.datasets.simulate(n, noise=0, seed=seed).rename(columns={"nodes": NASTY[0]})
+        return data.replace({"stage": {"I": NASTY[1], "III": NASTY[2]}})
+
+    fit = ss.fit_ics("Surv(time, event) ~ .", table(1000, 0), method="pairs", cv=3, max_steps=4)
+    names = {"age": NASTY[3], "marker": NASTY[4]}
+    return fit.with_labels(names, units={"age": NASTY[6]}, time=NASTY[5]), table(300, 1)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as driver:
+        launched = driver.chromium.launch(executable_path=chromium, args=[*quiet, "--disable-quic"])
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a file on a phone's screen. Any console error or request fails the test."""
+    page, trouble = browser.new_page(viewport={"width": 360, "height": 640}, offline=True), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+
+    def open_file(path):
+        own = (path.as_uri(), "data:")
+        page.on("request", lambda sent: sent.url.startswith(own) or trouble.append(sent.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_file
+    page.close()
+    assert not trouble

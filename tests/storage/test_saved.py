@@ -1,0 +1,129 @@
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import survscore as ss
+from survscore.storage import saved
+from tests.storage.make_files import KINDS, patients
+
+FILES = sorted((Path(__file__).parent / "files").glob("v*/*.json"))
+pytestmark = pytest.mark.filterwarnings("ignore:A kernel SVM needs its predictors")
+
+
+@pytest.fixture
+def path(pairs_fit, tmp_path):
+    return pairs_fit.save(tmp_path / "score.json")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_save_load_and_pickle_change_nothing(kind, tmp_path):
+    result = KINDS[kind]()
+    loaded = ss.load(result.save(tmp_path / "first.json"))
+    for again in (loaded, pickle.loads(pickle.dumps(result))):
+        assert type(again) is type(result) and str(again) == str(result)
+        pd.testing.assert_frame_equal(
+            again.predict(patients()), result.predict(patients()), check_exact=True
+        )
+    assert (
+        loaded.save(tmp_path / "second.json").read_bytes() == (tmp_path / "first.json").read_bytes()
+    )
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_files_of_every_release_still_open(file):
+    result, expected = ss.load(file), pd.read_csv(file.with_suffix(".csv"))
+    said = result.predict(patients()[: len(expected)])
+    assert list(said) == list(expected) and str(result)
+    np.testing.assert_allclose(said.to_numpy(float, na_value=np.nan), expected, atol=1e-9)
+    if not isinstance(result, ss.Scorecard):
+        assert "Settings" in str(result.summary()) and result.risk_table().notna().all().all()
+        assert result.validate(patients()).metrics["estimate"][0] > 0.55
+
+
+def test_the_current_version_has_a_file_of_each_kind():
+    assert {file.stem for file in FILES if file.parent.name == f"v{saved.VERSION}"} == set(KINDS)
+
+
+def test_a_loaded_result_works_and_asks_for_rows_when_it_needs_them(path, pairs_fit, dev, external):
+    loaded = ss.load(path)
+    assert str(loaded.summary()) == str(pairs_fit.summary())
+    assert str(loaded.validate(external)) == str(pairs_fit.validate(external))
+    for first, second in zip(
+        loaded.plot_survival().lines, pairs_fit.plot_survival().lines, strict=True
+    ):
+        np.testing.assert_array_equal(first.get_xydata(), second.get_xydata())
+    assert "Methods" in loaded.report(path.with_suffix(".html")).read_text()
+    for needs_rows in (loaded.bootstrap, loaded.compare_cox):
+        with pytest.raises(ss.SurvscoreError, match=r"load\(path, data="):
+            needs_rows()
+    assert str(ss.load(path, data=dev[::-1]).bootstrap(1)) == str(pairs_fit.bootstrap(1))
+    with pytest.raises(ss.SurvscoreError, match="not the table"):
+        ss.load(path, data=dev[1:])
+
+
+def test_only_a_kernel_svm_holds_predictors(tmp_path):
+    data = ss.datasets.simulate(200, noise=0)
+    data["marker"] += np.random.default_rng(0).random(200)
+    inner = data["marker"].sort_values()[1:-1].map(repr)
+    for function in (ss.fit_ics, ss.fit_svm):
+        text = function("Surv(time, event) ~ .", data, cv=3).save(tmp_path / "a.json").read_text()
+        assert not any(value in text for value in inner)
+    with pytest.warns(ss.SurvscoreWarning, match="holds those of"):
+        ss.fit_svm("Surv(time, event) ~ .", data, kernel="rbf", alpha=1).save(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "not complete JSON"),
+        (lambda text: "[" * 100_000, "not complete JSON"),
+        (lambda text: "[1, 2]", "not a file saved by survscore"),
+        (lambda text: text.replace('"version": 1', '"version": 99', 1), "newer survscore"),
+        (lambda text: text.replace('"points": [', '"points": [1, ', 1), "checksum"),
+    ],
+)
+def test_a_damaged_or_newer_file(path, damage, message):
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(ss.SurvscoreError, match=message):
+        ss.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda item: item["variable"].update(expression="open('made', 'w')"), r"open\(\) is not"),
+        (lambda item: item.update(type="os.system"), "unexpected value"),
+        (lambda item: item.update(extra=1), "unknown fields"),
+        (lambda item: item["points"].pop(), "do not fit together"),
+    ],
+)
+def test_content_is_checked_even_under_a_right_checksum(path, monkeypatch, change, message):
+    monkeypatch.chdir(path.parent)
+    file = json.loads(path.read_text())
+    change(file["content"]["model"]["rule"]["items"][0])
+    path.write_text(json.dumps({**file, "sha256": saved._checksum(file["content"])}))
+    with pytest.raises(ss.SurvscoreError, match=message):
+        ss.load(path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_file_past_the_limit_is_not_read(path):
+    os.truncate(path, 201_000_000)
+    with pytest.raises(ss.SurvscoreError, match="limit is 200 MB"):
+        ss.load(path)
+
+
+def test_a_failed_write_leaves_the_earlier_file(path, svm_fit, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ss.SurvscoreError, match="No space left"):
+        svm_fit.save(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]

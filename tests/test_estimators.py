@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv.util import Surv
+
+import survscore as ss
+from survscore.estimators import IntervalCodedScore, SurvivalSVM
+from tests.oracles import harrell
+
+DATA = ss.datasets.simulate(300)
+X, Y = DATA[["age", "nodes", "marker"]], Surv.from_dataframe("event", "time", DATA)
+MODELS = [
+    IntervalCodedScore(method="pairs", cv=3),
+    SurvivalSVM(alpha=0.01),
+    SurvivalSVM(rank_ratio=0),
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_every_form_of_y_gives_one_model_that_predicts_risk(model):
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    fitted = clone(model).fit(X, Y)
+    risk = fitted.predict(X)
+    assert fitted.score(X, Y) == pytest.approx(harrell(Y["time"], Y["event"], risk))
+    assert fitted.score(X, Y) > 0.6
+    for y in (DATA[["time", "event"]], DATA[["event", "time"]], DATA[["time", "event"]].to_numpy()):
+        np.testing.assert_allclose(clone(model).fit(X.to_numpy(), y).predict(X.to_numpy()), risk)
+    np.testing.assert_allclose(fitted.predict(X[X.columns[::-1]]), risk)
+    np.testing.assert_allclose(fitted.result_.predict(X).iloc[:, 0].astype(float), risk, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (MODELS[0], {"intervalcodedscore__max_steps": [1, 5]}),
+        (SurvivalSVM(kernel="rbf", gamma=50), {"survivalsvm__gamma": [500, 0.05]}),
+    ],
+)
+def test_in_a_pipeline_and_a_grid_search(model, grid):
+    search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=3).fit(X, Y)
+    assert search.best_index_ == 1 and search.predict(X).shape == (len(X),)
+
+
+def test_terms_carry_constraints():
+    model = IntervalCodedScore(terms="keep(cuts(age, [50]))", cv=3).fit(X, Y)
+    assert model.result_.points["condition"].tolist() == ["< 50", ">= 50"]
