@@ -1,0 +1,82 @@
+"""Runs the Python blocks of the README, the vignettes and the docs, and checks their output.
+
+A `text` block right after a Python block is what it prints, and an image after that is its figure.
+`pytest tests/test_docs.py --refresh` rewrites both.
+"""
+
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import survscore as ss
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("vignettes/*.md")), *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(
+    r"(?P<source>```python\n(?P<code>.*?)```\n)(?:\n```text\n(?P<output>.*?)```\n)?"
+    r"(?P<image>\n!\[[^\]]*\]\((?P<figure>[^)]*)\)\n)?",
+    re.DOTALL,
+)
+NUMBER = re.compile(r"(-?\d+\.\d+)")
+
+
+def assert_reads_the_same(printed, shown):
+    """Another machine may round a last decimal the other way."""
+    printed, shown = (NUMBER.split(" ".join(text.split())) for text in (printed, shown))
+    assert printed[::2] == shown[::2]
+    for found, written in zip(printed[1::2], shown[1::2], strict=True):
+        last_place = 10.0 ** -len(written.partition(".")[2])
+        assert float(found) == pytest.approx(float(written), abs=1.01 * last_place)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_a_page_shows_its_real_output(page, request, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    refresh, names = request.config.getoption("--refresh"), {}
+
+    def run(block):
+        exec(compile(block["code"], page.name, "exec"), names)
+        printed = capsys.readouterr().out
+        if block["figure"]:
+            assert plt.gcf().axes
+            plt.savefig(page.parent / block["figure"] if refresh else "figure.png", dpi=90)
+        plt.close("all")
+        if not refresh:
+            assert_reads_the_same(printed, block["output"] or "")
+        return block["source"] + f"\n```text\n{printed}```\n" * bool(printed) + (block["image"] or "")
+
+    text = BLOCK.sub(run, page.read_text("utf-8"))
+    if refresh:
+        page.write_text(text, "utf-8")
+
+
+def test_the_script(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "vignettes" / "breast_cancer.py"))
+    printed = capsys.readouterr().out
+    assert "Points (more points mean higher risk)" in printed and "Comparison with Cox" in printed
+    assert plt.imread("breast_cancer.png").std() > 0
+
+
+def test_links_and_named_files_exist():
+    for page in PAGES:
+        text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+        for target in re.findall(r"\]\(([^)#]+)[)#]", text):
+            assert "://" in target or (page.parent / target).exists(), (page.name, target)
+        for name in re.findall(r"`([\w/]+\.py)`", text):
+            assert (ROOT / name).exists() or (ROOT / "survscore" / name).exists(), (page.name, name)
+
+
+def test_the_reference_names_the_whole_public_interface():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    names = [*ss.__all__, *ss.metrics.__all__, *ss.datasets.__all__, *ss.estimators.__all__]
+    names += [name for kind in (ss.ScoreFit, ss.SvmFit, ss.Scorecard) for name in dir(kind)]
+    for function in (ss.fit_ics, ss.fit_svm, ss.fit_groups, ss.ordered_survival, ss.ICSc):
+        names += inspect.signature(function).parameters
+    assert [n for n in names if n[0] != "_" and not re.search(rf"\b{n}\b", text)] == []
