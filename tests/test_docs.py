@@ -49,7 +49,9 @@ def test_a_page_shows_its_real_output(page, request, capsys, tmp_path, monkeypat
         plt.close("all")
         if not refresh:
             assert_reads_the_same(printed, block["output"] or "")
-        return block["source"] + f"\n```text\n{printed}```\n" * bool(printed) + (block["image"] or "")
+        return (
+            block["source"] + f"\n```text\n{printed}```\n" * bool(printed) + (block["image"] or "")
+        )
 
     text = BLOCK.sub(run, page.read_text("utf-8"))
     if refresh:

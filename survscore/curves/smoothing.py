@@ -150,7 +150,12 @@ def _tuned(
     """
     known = candidates[0].known
     targets = np.column_stack([target[known], *(trial.target[known] for trial in trials)])
-    allowed = 0.01 + 0.5 / np.sqrt(np.maximum(at_risk[known], 0.25))
+    # Near means within about a standard error (Peto's), and closer where survival is reported.
+    survival = np.clip(1 - target, 0.1, 0.9)
+    error = survival * np.sqrt((1 - survival) / np.maximum(at_risk, 0.25))
+    allowed = (0.01 + error * np.where(np.isin(grid.times, grid.horizons), 0.7, 1.3)[:, None])[
+        known
+    ]
     ranking = []
     for smoother in candidates:
         weights = smoother.unconstrained(targets)
