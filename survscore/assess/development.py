@@ -1,5 +1,6 @@
 """The record of a development cohort: its description, apparent measures and cautions."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import metadata
@@ -43,7 +44,7 @@ def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Re
         concordance=concordance(pairs, model.rule.sign * index),
         group_concordance=concordance(pairs, group),
         hazard_ratios=hazard_ratios(sample.time, sample.event, group, len(model.groups)),
-        cautions=tuple(dict.fromkeys(_cautions(model, sample))),
+        cautions=tuple(dict.fromkeys(_cautions(model, sample, options))),
         fingerprint=sample.fingerprint(),
         versions=dict(_versions()),
     )
@@ -104,15 +105,18 @@ def _versions() -> dict[str, str]:
     return {name: metadata.version(name) for name in _PACKAGES}
 
 
-def _cautions(model: Model, sample: Sample) -> Iterator[str]:
+def _cautions(model: Model, sample: Sample, options: Options) -> Iterator[str]:
     yield from sample.intake.cautions
     yield from dropped_caution(sample)
     yield from model.search.cautions
     events, rule = int(sample.event.sum()), model.rule
     if isinstance(rule, Card) and not rule.items:
         yield "No step earned its place, so the score is empty and everyone is in one group."
-    elif len(model.groups) == 1:
-        yield "No distinct risk groups were found, so everyone is in one group."
+    elif len(model.groups) == 1 and options.max_groups > 1 and options.grouping != ():
+        yield (
+            f"No distinct risk groups with {options.min_group_events} or more events each "
+            f"(min_group_events) were found, so everyone is in one group."
+        )
     if events < 50:
         yield f"With only {counted(events, 'event')}, another sample could give other results."
     if len(model.groups) > 1 and model.risk.flat:
@@ -128,6 +132,7 @@ def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
     group = model.groups.assign(index_of(model.rule, sample))
     sizes = np.array([table.n for table in model.curves.tables])
     curves = [model.curves.survival(model.horizons, kind) for kind in ("smooth", "step", "km")]
+    times: dict[str, list[float]] = defaultdict(list)
     for time, smooth, step, km in zip(model.horizons, *curves, strict=True):
         at_risk = np.bincount(group[sample.time >= time], minlength=len(km))
         for affected, text in (
@@ -135,7 +140,7 @@ def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
             ((at_risk < 10) & (km > 0), "fewer than 10 patients of {} are still followed"),
             (
                 np.abs(step - km) > 0.03,
-                "the Kaplan-Meier curves of {} are out of order, so they were pooled",
+                "Kaplan-Meier curves cross, so {} had to be pooled with a neighbour",
             ),
             (
                 np.abs(smooth - step) > 0.02 + 0.7 / np.sqrt(sizes),
@@ -145,4 +150,6 @@ def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
             if affected.any():
                 numbers = (np.flatnonzero(affected) + 1).tolist()
                 who = f"group{'s' * (len(numbers) > 1)} {listed(numbers, 20)}"
-                yield f"At time {time:g}, {text.format(who)}."
+                times[text.format(who)].append(float(time))
+    for text, found in times.items():
+        yield f"At time{'s' * (len(found) > 1)} {listed(found)}, {text}."

@@ -63,7 +63,7 @@ def find_groups(
         grouping, merges = levels.merged(grouping, options.max_groups, options.min_group_events)
     edges = np.array([-np.inf, *thresholds, np.inf])[::sign]
     whole = bool((index == np.round(index)).all() and (thresholds == np.round(thresholds)).all())
-    cautions = [_reported(merge, edges, whole) for merge in merges]
+    cautions = _reported(merges, edges, whole)
     events = np.diff(levels.events[[0, *grouping, size]])
     cautions += [
         f"Group {k} has only {counted(int(count), 'event')}, so its curve is uncertain."
@@ -74,9 +74,14 @@ def find_groups(
     return groups, replace(search, cautions=(*search.cautions, *cautions))
 
 
-def _reported(merge: Merge, edges: np.ndarray, whole: bool) -> str:
-    values = interval_text(*sorted(edges[[merge.start, merge.stop]]), whole=whole)
-    size = f"{counted(merge.n, 'patient')} and {counted(merge.events, 'event')}"
-    return (
-        f"The group at {values} had {size}, too few for a curve, and was merged with a neighbour."
-    )
+def _reported(merges: list[Merge], edges: np.ndarray, whole: bool) -> list[str]:
+    """One sentence for all merges. A group that needed several is named once, at its last size."""
+    parts = []
+    for k, merge in sorted(enumerate(merges), key=lambda pair: pair[1].start):
+        if not any(m.start <= merge.start and merge.stop <= m.stop for m in merges[k + 1 :]):
+            values = interval_text(*sorted(edges[[merge.start, merge.stop]]), whole=whole)
+            size = f"{counted(merge.n, 'patient')}, {counted(merge.events, 'event')}"
+            parts.append(f"{values} ({size})")
+    who = "A group was" if len(parts) == 1 else "Groups were"
+    sentence = f"{who} too small for a curve and merged with a neighbour: {'; '.join(parts)}."
+    return [sentence] if parts else []

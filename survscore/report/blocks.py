@@ -1,5 +1,6 @@
 """What a document is made of. All text is plain: each format escapes it in its own way."""
 
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,11 +36,12 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Picture:
-    """`draw(ax=...)` fills a figure of `size` inches."""
+    """`draw(ax=...)` fills a figure of `size` inches. One of `rows` is as tall as they need."""
 
     caption: str
     draw: Callable[..., Any]
     size: tuple[float, float] = (6.4, 4.4)
+    rows: bool = False
 
 
 Block = Grid | Heading | Paragraph | Bullets | Picture
@@ -61,9 +63,9 @@ def without_repeats(rows: Iterable[Sequence[str]], keys: Iterable[object]) -> li
     return result
 
 
-def rows_size(count: int) -> tuple[float, float]:
-    """A figure tall enough for `count` labelled rows."""
-    return 6.4, min(1.3 + 0.26 * max(count, 3), 40)
+def folded(text: str, width: int) -> str:
+    """A long label, such as a row of many levels, over several lines."""
+    return text if len(text) <= width else textwrap.fill(text, width, break_on_hyphens=False)
 
 
 def survival_size(n_groups: int) -> tuple[float, float]:

@@ -4,9 +4,9 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
-from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph
+from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph, folded
 
-_WIDTH = 88
+_WIDTH, _CELL_WIDTH = 88, 60
 _MARKDOWN = re.compile(r"[\\`*_\[\]|$~&]|<(?=[A-Za-z/!?])|^(?:[#>]|[-+](?=\s))")
 _LATEX = {
     **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
@@ -59,7 +59,7 @@ def as_text(blocks: Iterable[Block]) -> str:
         elif isinstance(block, Bullets):
             parts.append("\n".join([block.title, *(_wrapped(item, "- ") for item in block.items)]))
         elif isinstance(block, Grid):
-            table = _tabulated(block, "simple", _one_line)
+            table = _tabulated(block, "simple", lambda cell: folded(_one_line(cell), _CELL_WIDTH))
             parts.append("\n".join([_wrapped(block.title), table, *map(_wrapped, block.notes)]))
     return "\n\n".join(parts)
 
@@ -101,8 +101,12 @@ def _latex_row(cells: Sequence[str]) -> str:
 
 
 def _latex_table(grid: Grid) -> str:
-    columns = "l" * grid.left + "r" * (len(grid.header) - grid.left)
-    width = sum(max(map(len, column)) + 2 for column in zip(grid.header, *grid.rows, strict=True))
+    widths = [max(map(len, column)) for column in zip(grid.header, *grid.rows, strict=True)]
+    columns = "".join(
+        r"p{0.3\linewidth}" if width > _CELL_WIDTH else "l" if k < grid.left else "r"
+        for k, width in enumerate(widths)
+    )
+    width = sum(min(width, _CELL_WIDTH) + 2 for width in widths)
     size = r"\small" if width <= 72 else r"\footnotesize" if width <= 84 else r"\scriptsize"
     lines = [r"\begin{table}[htbp]", r"\centering" + size, f"\\caption{{{_latex(grid.title)}}}"]
     lines += [f"\\begin{{tabular}}{{{columns}}}", r"\toprule", _latex_row(grid.header), r"\midrule"]

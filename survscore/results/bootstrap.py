@@ -64,7 +64,9 @@ class Bootstrap(Printable):
         """How often each threshold is chosen: the score's own, and others in a tenth or more."""
         from survscore.report.plots.stability import plot_thresholds
 
-        return plot_thresholds(self._common_thresholds(), self._fit.labels, ax)
+        table = self._found.thresholds
+        common = table[table["in_score"] | (table["share"] >= 0.1)]
+        return plot_thresholds(common, self._fit.labels, ax)
 
     def plot_risk(self, *, ax: "Axes | None" = None) -> Axes:
         """How far each patient's risk moves."""
@@ -77,10 +79,6 @@ class Bootstrap(Printable):
         from survscore.report.plots.stability import plot_groups
 
         return plot_groups(self._found.groups, ax)
-
-    def _common_thresholds(self) -> pd.DataFrame:
-        table = self._found.thresholds
-        return table[table["in_score"] | (table["share"] >= 0.1)]
 
     @property
     def _selects(self) -> bool:

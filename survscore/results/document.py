@@ -7,15 +7,7 @@ from typing import TYPE_CHECKING, Any
 from survscore.errors import SurvscoreError
 from survscore.model.record import Developed
 from survscore.report import pages
-from survscore.report.blocks import (
-    SQUARE,
-    Block,
-    Heading,
-    Picture,
-    cautions,
-    rows_size,
-    survival_size,
-)
+from survscore.report.blocks import SQUARE, Block, Heading, Picture, cautions, survival_size
 from survscore.report.methods import Methods
 from survscore.report.tables import score, validation
 from survscore.results.bootstrap import Bootstrap
@@ -124,6 +116,6 @@ def _development(fit: "Fit") -> list[Block]:
 def _stability(resampled: Bootstrap) -> list[Block]:
     pictures: list[Block] = []
     if resampled._selects:
-        size = rows_size(len(resampled._common_thresholds()) + 1)
-        pictures.append(Picture("Thresholds across the refits.", resampled.plot_thresholds, size))
+        caption = "Thresholds across the refits."
+        pictures.append(Picture(caption, resampled.plot_thresholds, rows=True))
     return [*pictures, Picture("Patients' risks across the refits.", resampled.plot_risk, SQUARE)]

@@ -11,7 +11,7 @@ from survscore.inputs.columns import as_table
 from survscore.inputs.variables import sources_of
 from survscore.model import frames
 from survscore.report import wording
-from survscore.report.blocks import Block, Picture, rows_size
+from survscore.report.blocks import Block, Picture
 from survscore.report.calculator import calculator_page
 from survscore.results.fit import Fit
 from survscore.results.printable import Axes
@@ -59,5 +59,4 @@ class ScoreFit(Fit):
         return write_atomically(path, page)
 
     def _pictures(self) -> list[Block]:
-        size = rows_size(len(self.points) + len(self._card.items))
-        return [Picture("The points of each row.", self.plot_points, size)]
+        return [Picture("The points of each row.", self.plot_points, rows=True)]

@@ -62,9 +62,7 @@ def test_a_small_group_is_merged_and_reported():
     settings = ss.ICSc(mu=0.5, quantile=0.5, a=5, epsilon=0.0005, reweightings=3)
     fit = ss.fit_groups(INDEX, data, grouping=settings)
     assert fit.groups["events"].min() >= 10
-    assert "had 4 patients and 4 events, too few for a curve, and was merged" in " ".join(
-        fit.cautions
-    )
+    assert "merged with a neighbour: >= 20 (4 patients, 4 events)" in " ".join(fit.cautions)
 
 
 def test_both_solvers_reach_one_objective_of_eq_5():

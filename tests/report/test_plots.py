@@ -67,6 +67,16 @@ def test_tuning(pairs_fit):
     assert len(fit.plot_tuning().patches) == 3
 
 
+def test_a_row_of_many_levels_is_folded():
+    names = tuple(f"University Hospital number {k}" for k in range(14))
+    table = {"variable": ["centre", "centre"], "levels": [names, "Clinic"], "points": [0, 3]}
+    card = ss.Scorecard.from_frame(table)
+    ax = card.plot_points()
+    ax.figure.canvas.draw()
+    assert ax.get_position().width > 0.4
+    assert max(map(len, str(card).splitlines())) <= 88 and "p{" in card.to_latex()
+
+
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_labels_stay_text(nasty):
     fit, texts = nasty[0], []

@@ -11,7 +11,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from survscore.report.blocks import Picture
+from survscore.report.blocks import Picture, folded
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, from cool to warm.
 BLUE, SKY, GREEN, ORANGE, RED, PURPLE = (
@@ -64,9 +64,23 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
     return ax
 
 
+def rows_size(lines: float) -> tuple[float, float]:
+    return 6.4, min(1.3 + 0.26 * max(lines, 3), 60)
+
+
+def labelled_rows(ax: Axes | None, names: list[str]) -> tuple[Axes, np.ndarray]:
+    """Axes with a row per name, from the top, and the rows' centres. A line of text is 1 high."""
+    names = [folded(name, 36) for name in names]
+    lines = np.array([1 + 0.7 * name.count("\n") for name in names])
+    ax, centres = axes(ax, rows_size(lines.sum())), lines.cumsum() - lines / 2
+    ax.set_yticks(centres, names, size="small", **plain())
+    ax.set_ylim(max(lines.sum(), 1) + 0.1, -0.1)
+    return ax, centres
+
+
 def label(ax: Axes, title: str, x: str, y: str = "") -> Axes:
-    ax.set_title(title, fontsize="medium", **plain())
-    ax.set_xlabel(x, **plain())
+    ax.set_title(folded(title, 60), fontsize="medium", **plain())
+    ax.set_xlabel(folded(x, 60), **plain())
     ax.set_ylabel(y, **plain())
     return ax
 
@@ -77,13 +91,15 @@ def legend(ax: Axes, handles: list[Any], names: list[str], **options: Any) -> No
     for text, name in zip(
         [*made.get_texts(), made.get_title()], [*names, options.get("title", "")], strict=True
     ):
-        text.set(text=name, fontsize="small", **plain())
+        text.set(text=folded(name, 36), fontsize="small", **plain())
 
 
 def rendered(picture: Picture, kind: str) -> bytes:
     """A picture as "svg" or "png", drawn apart from pyplot."""
     figure, file = Figure(figsize=picture.size, layout="constrained"), io.BytesIO()
-    picture.draw(ax=figure.subplots())
+    ax = picture.draw(ax=figure.subplots())
+    if picture.rows:
+        figure.set_size_inches(rows_size(ax.get_ylim()[0]))
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure.savefig(

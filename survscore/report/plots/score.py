@@ -8,7 +8,6 @@ from survscore.model import frames
 from survscore.model.labels import Labels
 from survscore.model.record import Developed
 from survscore.report import wording as w
-from survscore.report.blocks import rows_size
 from survscore.report.plots import canvas
 from survscore.score.card import Card
 from survscore.tuning import Tuning
@@ -17,31 +16,26 @@ from survscore.tuning import Tuning
 def plot_points(card: Card, labels: Labels, ax: Axes | None) -> Axes:
     """A bar per row of the score, under its variable's name."""
     frame = frames.points_frame(card, None, labels)
-    ax = canvas.axes(ax, rows_size(len(frame) + len(card.items)))
     names: list[str] = []
     headings, rows = list[int](), list[int]()
     for variable, part in frame.groupby("variable", sort=False):
         headings.append(len(names))
         rows += range(len(names) + 1, len(names) + 1 + len(part))
         names += [labels.variable(variable), *part["condition"]]
+    ax, centres = canvas.labelled_rows(ax, names)
     colours = np.where(frame["points"] * card.sign > 0, canvas.RED, canvas.BLUE).tolist()
-    bars = ax.barh(rows, frame["points"], height=0.65, color=colours)
+    bars = ax.barh(centres[rows], frame["points"], height=0.65, color=colours)
     ax.bar_label(bars, [w.points(value) for value in frame["points"]], padding=3, size="small")
-    ax.set_yticks(range(len(names)), names, size="small", **canvas.plain())
     for row in headings:
-        ax.get_yticklabels()[row].set(weight="bold", size="medium")
-        ax.axhline(row - 0.55, color="#dddddd", lw=0.8)
+        heading = ax.get_yticklabels()[row]
+        heading.set(weight="bold")
+        top = centres[row] - 0.55 - 0.35 * heading.get_text().count("\n")
+        ax.axhline(top, color="#dddddd", lw=0.8)
     if not card.items:
         ax.text(0.5, 0.5, "The score is empty", ha="center", transform=ax.transAxes)
-    lowest, highest = (
-        frame["points"].to_numpy().min(initial=0),
-        frame["points"].to_numpy().max(initial=1),
-    )
+    lowest, highest = min([0, *frame["points"]]), max([1, *frame["points"]])
     margin = 0.08 * (highest - lowest)
-    ax.set(
-        xlim=(lowest - margin * (lowest < 0), highest + margin),
-        ylim=(max(len(names), 1) - 0.4, -0.6),
-    )
+    ax.set_xlim(lowest - margin * (lowest < 0), highest + margin)
     ax.axvline(0, color="black", lw=0.8)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)

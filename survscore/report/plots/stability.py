@@ -10,20 +10,19 @@ from matplotlib.ticker import PercentFormatter
 
 from survscore.inputs.columns import as_level
 from survscore.model.labels import Labels
-from survscore.report.blocks import SQUARE, rows_size
+from survscore.report.blocks import SQUARE
 from survscore.report.plots import canvas
 
 
 def _shares(table: pd.DataFrame, names: list[str], title: str, ax: Axes | None) -> Axes:
-    ax = canvas.axes(ax, rows_size(len(names) + 1))
+    ax, centres = canvas.labelled_rows(ax, names)
     styles: dict[bool, dict[str, Any]] = {
         True: {"fc": canvas.BLUE},
         False: {"fc": "white", "ec": canvas.GREY, "hatch": "///"},
     }
-    for row, (share, used) in enumerate(zip(table["share"], table["in_score"], strict=True)):
+    for row, share, used in zip(centres, table["share"], table["in_score"], strict=True):
         ax.barh(row, share, 0.7, **styles[bool(used)])
-    ax.set_yticks(range(len(names)), names, size="small", **canvas.plain())
-    ax.set(xlim=(0, 1), ylim=(max(len(names), 1) - 0.4, -0.6))
+    ax.set_xlim(0, 1)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     keys = [Patch(**style) for style in styles.values()]
     canvas.legend(ax, keys, ["In the model", "Not in it"], loc="upper left", bbox_to_anchor=(1, 1))
@@ -61,7 +60,7 @@ def plot_risk(patients: pd.DataFrame, horizon: str, ax: Axes | None) -> Axes:
 
 
 def plot_groups(groups: pd.DataFrame, ax: Axes | None) -> Axes:
-    ax = canvas.axes(ax, rows_size(len(groups) + 2))
+    ax = canvas.axes(ax, canvas.rows_size(len(groups) + 2))
     left, handles = np.zeros(len(groups)), []
     for name, colour, hatch in (
         ("down", canvas.SKY, "\\\\"),
