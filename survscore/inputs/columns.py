@@ -4,6 +4,7 @@ import datetime
 import difflib
 import numbers
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -28,7 +29,7 @@ def level_key(level: Level) -> float | str:
     text = level.strip()
     if text in _TRUTH:
         return float(_TRUTH[text])
-    return float(text) if _NUMBER.fullmatch(text) else level
+    return float(text) if _NUMBER.fullmatch(text) else unicodedata.normalize("NFC", level)
 
 
 def as_level(value: Any) -> Level:
@@ -43,8 +44,8 @@ def as_level(value: Any) -> Level:
 
 
 def loosely(level: Level) -> str:
-    """A level without its case and spaces."""
-    return "".join(str(level).split()).casefold()
+    """A level without its case, spaces and width of letters."""
+    return "".join(unicodedata.normalize("NFKC", str(level)).split()).casefold()
 
 
 def looks_missing(levels: Iterable[Level]) -> list[Level]:

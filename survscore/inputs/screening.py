@@ -104,6 +104,9 @@ def variable_cautions(variable: Variable, values: np.ndarray, event: np.ndarray)
             f"No patient with '{name}' equal to {listed(quiet)} had an event, so the effect of "
             f"that level is poorly known."
         )
+    lone = [level for k, level in enumerate(domain.levels) if (values == k).sum() <= 2]
+    if typed := [level for level in lone if isinstance(level, str)]:
+        cautions.append(f"'{name}' is {listed(typed)} in at most two patients. Check the spelling.")
     if stray := looks_missing(domain.levels):
         cautions.append(f"'{name}' has {listed(stray)} as a level, not as a missing value.")
     idle = [cut for cut in variable.cuts or () if not domain.low < cut <= domain.high]

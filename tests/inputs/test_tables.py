@@ -144,6 +144,19 @@ def test_constant_and_repeated_columns_are_named(same):
     assert "'site' is constant" in str(fit)
 
 
+def test_a_slip_of_the_keyboard_is_named(fitter, data):
+    data.loc[0, "stage"] = "II."
+    assert "'stage' is 'II.' in at most two patients" in " ".join(fitter(SIMULATED, data).cautions)
+
+
+def test_an_accent_is_one_level_however_it_is_encoded(same):
+    def accented(table):
+        spelling = np.where(table.index % 2, "III\u00e9", "IIIe\u0301")
+        return table.assign(stage=table["stage"].mask(table["stage"] == "III", spelling))
+
+    same(change=accented)
+
+
 def test_a_level_without_events_is_named(fitter, data, new):
     data.loc[data.index[data["status"] == 0][:4], "stage"] = "0"
     fit = fitter(SIMULATED, data)
