@@ -17,7 +17,7 @@ from survscore.fitting import fit_ics, fit_svm
 from survscore.inputs.columns import as_table
 from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import ICSc, Options, Run, SvmOptions
-from survscore.inputs.outcome import read_vectors
+from survscore.inputs.outcome import check_aligned, read_vectors
 from survscore.inputs.sample import learn_sample
 from survscore.model.frames import index_column
 from survscore.results.svm_fit import SvmFit
@@ -30,15 +30,16 @@ __all__ = ["IntervalCodedScore", "SurvivalSVM"]
 _OUTCOME = "Surv(.time, .event)"
 
 
-def _outcome(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _outcome(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Times and events. The event may come first if it alone has at most two values."""
     if getattr(getattr(y, "dtype", None), "names", None):
         columns = [y[name] for name in y.dtype.names]
     else:
         table = pd.DataFrame(y) if isinstance(y, np.ndarray | list) else as_table(y)
         columns = [table.iloc[:, k] for k in range(table.shape[1])]
-    if len(columns) != 2 or len(columns[0]) != n_rows:
+    if len(columns) != 2 or len(columns[0]) != len(X):
         raise SurvscoreError("y needs two columns, time and event, and a row for each row of X.")
+    check_aligned(X, y)
     if columns[0].dtype.kind == "b" or len(pd.unique(columns[0])) <= 2 < len(pd.unique(columns[1])):
         columns.reverse()
     return read_vectors(*columns)[:2]
@@ -48,7 +49,7 @@ class _Survival(BaseEstimator):
     def score(self, X: Any, y: Any) -> float:
         """Harrell's C."""
         risk = self.predict(X)
-        return metrics.concordance(*_outcome(y, len(risk)), risk).estimate
+        return metrics.concordance(*_outcome(X, y), risk).estimate
 
     def predict(self, X: Any) -> np.ndarray:
         raise NotImplementedError
@@ -61,6 +62,8 @@ class _Survival(BaseEstimator):
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
         table = _as_frame(X)
+        if not table.columns.is_unique:
+            raise SurvscoreError(f"X repeats {listed(table.columns[table.columns.duplicated()])}.")
         self.n_features_in_ = table.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
@@ -133,7 +136,7 @@ class IntervalCodedScore(_Survival):
     def fit(self, X: Any, y: Any) -> Self:
         table, options = self._learn_columns(X), self.get_params()
         formula = f"{_OUTCOME} ~ {options.pop('terms')}"
-        data = _with_outcome(table, *_outcome(y, len(table)))
+        data = _with_outcome(table, *_outcome(X, y))
         self.result_ = fit_ics(formula, data, progress=False, **options)
         return self
 
@@ -186,7 +189,7 @@ class SurvivalSVM(_Survival):
             self.__dict__.pop(stale, None)
         table = self._learn_columns(X).copy()
         check_rows(len(table), svm)
-        time, event = _outcome(y, len(table))
+        time, event = _outcome(X, y)
         self._data, self._index = (table, time, event), None
         x = _plain_numbers(table)
         if x is not None and len(svm.alpha) == 1 and svm.loss == "pairs" and event.any():

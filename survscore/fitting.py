@@ -26,6 +26,7 @@ from survscore.results.scorecard import Scorecard
 from survscore.results.svm_fit import SvmFit
 from survscore.score.card import Card
 from survscore.score.fit import fit_card
+from survscore.score.typed import with_sources
 from survscore.storage import saved
 from survscore.storage.files import PathLike
 from survscore.svm.index import SvmIndex, fit_index
@@ -228,8 +229,9 @@ def fit_groups(
         return _fitted(Fit, sample, options, GivenIndex.of(sample, direction), Run())
     if not isinstance(score, Scorecard) or direction not in (None, score._card.direction):
         raise SurvscoreError("score must be a Scorecard, and takes its direction in from_frame().")
-    sample = sample_for(score._card, Outcome.parse(formula), as_table(data), missing)
-    return _fitted(ScoreFit, sample, options, score._card, Run(), score._labels)
+    card = with_sources(score._card, as_table(data))
+    sample = sample_for(card, Outcome.parse(formula), as_table(data), missing)
+    return _fitted(ScoreFit, sample, options, card, Run(), score._labels)
 
 
 def ordered_survival(

@@ -16,6 +16,8 @@ from survscore.numerics.pairs import Pairs
 
 #: Fits every candidate on the first sample, and yields each one's risks for the second.
 Task = Callable[[Sample, Sample], Iterable[np.ndarray]]
+#: What further steps must add to the cross-validated C.
+EARNS = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Tuning:
     scores: np.ndarray
     chosen: int
     n_rows: int
+    n_events: int
 
     @property
     def estimate(self) -> float:
@@ -72,6 +75,13 @@ class Plan:
         fewer = f"With {events}, cross-validation used {n_folds} folds instead of {options.cv}."
         return cls(sample, fold, n_folds, (fewer,) if n_folds < options.cv else ())
 
+    @property
+    def n_events(self) -> int:
+        return int(self.sample.event.sum())
+
+    def tuning(self, candidates: dict[str, np.ndarray], scores: np.ndarray, chosen: int) -> Tuning:
+        return Tuning(candidates, scores, chosen, len(self.sample), self.n_events)
+
     def each_fold(self, work: Callable[[Sample, Sample], Any], run: Run, label: str) -> list[Any]:
         """`work(training rows, held-out rows)` for every fold."""
         jobs = [(work, self.sample, self.fold == k) for k in range(self.n_folds)]
@@ -86,26 +96,32 @@ def standard_error(scores: np.ndarray) -> np.ndarray:
     return scores.std(axis=-1, ddof=1) / np.sqrt(scores.shape[-1])
 
 
-def beats_chance(scores: np.ndarray) -> bool:
+def _error_of_c(scores: np.ndarray, n_events: int) -> float:
+    """A few folds can agree by luck, so this is at least about the error of C on pure noise."""
+    return max(float(standard_error(scores)), 0.3 / np.sqrt(n_events))
+
+
+def beats_chance(scores: np.ndarray, n_events: int) -> bool:
     """Three standard errors, not two, because the candidate was picked as the best of many."""
-    return bool(scores.mean() - 0.5 > 3 * standard_error(scores))
+    return bool(scores.mean() - 0.5 > 3 * _error_of_c(scores, n_events))
 
 
-def best_size(scores: np.ndarray, steps: np.ndarray) -> int:
-    """The candidate with the highest C, so that steps which add nothing are left out.
+def best_size(scores: np.ndarray, steps: np.ndarray, n_events: int) -> int:
+    """The candidate with the highest C, or a smaller one that is shown to be within `EARNS` of it.
 
-    If even that one does not beat chance, the smallest that comes within two standard errors.
+    If even the best does not beat chance, the smallest that comes within two standard errors.
     """
     mean = scores.mean(axis=1)
     best = int(np.lexsort((steps, -mean.round(12)))[0])
-    if beats_chance(scores[best]):
-        return best
-    close = mean >= mean[best] - 2 * standard_error(scores[best])
+    if beats_chance(scores[best], n_events):
+        close = mean[best] - mean + standard_error(scores - scores[best]) <= EARNS
+    else:
+        close = mean >= mean[best] - 2 * _error_of_c(scores[best], n_events)
     return int(np.lexsort((-mean, steps, ~close))[0])
 
 
 def chance_caution(tuning: Tuning | None) -> tuple[str, ...]:
-    if tuning is None or beats_chance(tuning.scores[tuning.chosen]):
+    if tuning is None or beats_chance(tuning.scores[tuning.chosen], tuning.n_events):
         return ()
     return (
         f"The cross-validated C, {tuning.estimate:.3f}, is not clearly above 0.5: these predictors "

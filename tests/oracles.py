@@ -75,6 +75,15 @@ def at_thresholds(fit, table):
     return pd.concat([table, *moved], ignore_index=True)
 
 
+def whole_years(n):
+    """Proportional hazards, with times so coarse that most risky patients die in the first."""
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.integers(0, 5, n), "b": rng.integers(0, 2, n)})
+    failure = np.ceil(rng.exponential(np.exp(1.9 - (data["x"] + data["b"]) / 2)))
+    censoring = rng.integers(1, 8, n)
+    return data.assign(time=np.minimum(failure, censoring), event=failure <= censoring)
+
+
 def paper_table():
     """Table 1 of Van Belle et al., with the rows worth 0 added."""
     edges = [None, 1, 2, 4, 5, 7, 8, None]

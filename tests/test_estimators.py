@@ -49,3 +49,8 @@ def test_in_a_pipeline_and_a_grid_search(model, grid):
 def test_terms_carry_constraints():
     model = IntervalCodedScore(terms="keep(cuts(age, [50]))", cv=3).fit(X, Y)
     assert model.result_.points["condition"].tolist() == ["< 50", ">= 50"]
+
+
+def test_x_and_y_in_different_orders_are_refused():
+    with pytest.raises(ss.SurvscoreError, match="different orders"):
+        SurvivalSVM().fit(X, DATA[["time", "event"]][::-1])

@@ -67,7 +67,7 @@ def bootstrap(model: Model, sample: Sample, refit: Refit, n: int, seed: int, run
         n,
         seed,
         float(times[at]),
-        _corrected(as_frame(_measures(said, sample, times)), done),
+        _corrected(as_frame(_measures(said, sample, times)), done, np.ptp(said.order) == 0),
         _variable_shares(model.rule, sample, done),
         _threshold_shares(model.rule, sample, done),
         patients.set_index(pd.Index(sample.row[watched], name="row")).sort_index(),
@@ -111,14 +111,15 @@ def _replicate(
     )
 
 
-def _corrected(apparent: pd.DataFrame, done: list[_Replicate]) -> pd.DataFrame:
-    """The interval is the apparent one, moved by the optimism."""
+def _corrected(apparent: pd.DataFrame, done: list[_Replicate], flat: bool) -> pd.DataFrame:
+    """The interval is the apparent one, moved by the optimism. A `flat` model has none to move."""
     optimism = pd.DataFrame([replicate.optimism for replicate in done])
     table = apparent[["metric", "time"]].assign(
         apparent=apparent["estimate"], optimism=optimism.mean()
     )
     for name in ("estimate", "lower", "upper"):
         table[name] = apparent[name] - table["optimism"]
+    table.loc[flat | (apparent["se"] == 0), ["lower", "upper"]] = np.nan
     return table.assign(refits=optimism.count(), note=apparent["note"])
 
 

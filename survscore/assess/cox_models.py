@@ -109,8 +109,12 @@ def fit_cox_model(sample: Sample, variables: Sequence[Variable], *, splines: boo
     fitted = _lifelines(z[:, used], sample, start.coef)
     coef, se = np.zeros(len(centre)), np.full(len(centre), np.nan)
     coef[used], se[used] = fitted.params_, fitted.standard_errors_
-    baseline = fitted.baseline_cumulative_hazard_
-    time, hazard = baseline.index.to_numpy(float), baseline.to_numpy()[:, 0]
+    # lifelines pairs Efron's coefficients with Breslow's baseline, which under heavy ties puts
+    # every risk too low. Efron's baseline is R's choice.
+    time, hazard = (
+        np.append(start.time, sample.time.max()),
+        np.append(start.hazard, start.hazard[-1]),
+    )
     return CoxModel(terms, coef / spread, se / spread, centre, time, hazard)
 
 

@@ -9,18 +9,17 @@ import pandas as pd
 from survscore.assess import by_group
 from survscore.assess.battery import Predicted, as_frame, horizons_of, measures
 from survscore.assess.calibration import CalibrationCurve, net_benefits
+from survscore.assess.cautions import cohort_cautions, validation_cautions
 from survscore.assess.censoring import Horizon
-from survscore.assess.development import describe, dropped_caution, group_summary, observed_by_group
+from survscore.assess.development import describe, group_summary, observed_by_group
 from survscore.assess.overlay import Overlay
-from survscore.errors import counted, listed
 from survscore.inputs.columns import Column
 from survscore.inputs.sample import Sample
-from survscore.model.prognosis import Model, Rule, index_of
+from survscore.model.prognosis import Model, Origin, index_of
 from survscore.model.record import Cohort
 from survscore.score.card import Card
 
 _THRESHOLDS = np.arange(1, 100) / 100
-_THIN = 10
 _SUBGROUP_MEASURES = ("harrell_c", "scaled_brier", "oe_ratio", "slope")
 
 
@@ -78,7 +77,7 @@ def validate(
         ),
         subgroups=_stack(_in_subgroups(said, sample, times, subgroups)) if subgroups else None,
         overlay=overlay,
-        cautions=tuple(_cautions(model, sample, basis, groups, calibration)),
+        cautions=tuple(validation_cautions(model, sample, basis, groups, calibration)),
     )
 
 
@@ -88,7 +87,7 @@ def of_card(
     """The measures, cohort and cautions of a score that predicts no survival."""
     order = card.sign * index_of(card, sample)
     metrics = as_frame(measures(sample, horizons_of(sample, times), order, None))
-    cautions = list(_cohort_cautions(card, sample))
+    cautions = list(cohort_cautions(card, sample))
     if metrics["upper"][0] < 0.5:
         cautions.append(f"C is below 0.5. Do more points really mean more {card.direction}?")
     return metrics, describe(sample, card.variables), tuple(cautions)
@@ -114,23 +113,24 @@ def group_calibration(model: Model, sample: Sample | None) -> tuple[pd.DataFrame
 
 
 def basis_of(model: Model, sample: Sample) -> str:
-    """Recognise the development patients by their event times, group by group."""
-    group, surplus = model.groups.assign(index_of(model.rule, sample)), 0
-    for g, table in enumerate(model.curves.tables):
+    index = index_of(model.rule, sample)
+    return "apparent" if any(_holds(sample, index, o) for o in model.origins) else "external"
+
+
+def _holds(sample: Sample, index: np.ndarray, origin: Origin) -> bool:
+    """Recognise the patients that a model learned from by their event times, group by group."""
+    group, surplus = origin.groups.assign(index), 0
+    for g, table in enumerate(origin.tables):
         times = sample.time[sample.event & (group == g)]
         found = np.searchsorted(times, table.time * (1 + 1e-9), "right")
         found -= np.searchsorted(times, table.time * (1 - 1e-9), "left")
         if (found < table.events).any():
-            return "external"
+            return False
         surplus += len(times) - table.events.sum()
     # On a coarse time scale, any much larger cohort would cover every one of these times.
-    events = sum(table.events.sum() for table in model.curves.tables)
-    distinct = len(np.unique(np.concatenate([table.time for table in model.curves.tables])))
-    return (
-        "apparent"
-        if surplus == 0 or (distinct >= 20 and surplus <= events / 2 < distinct * 2)
-        else "external"
-    )
+    events = sum(table.events.sum() for table in origin.tables)
+    distinct = len(np.unique(np.concatenate([table.time for table in origin.tables])))
+    return surplus == 0 or (distinct >= 20 and surplus <= events / 2 < distinct * 2)
 
 
 def _stack(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
@@ -169,41 +169,3 @@ def _in_subgroups(
                 yield pd.concat(
                     [pd.DataFrame(about, frame.index).astype({"level": object}), frame], axis=1
                 )
-
-
-def _cohort_cautions(rule: Rule, sample: Sample) -> Iterator[str]:
-    yield from dropped_caution(sample)
-    events = int(sample.event.sum())
-    if events < 100:
-        yield f"There are only {counted(events, 'event')}; a validation needs about 100 or more."
-    for variable in rule.variables:
-        values, domain = sample.values[variable.name], variable.domain
-        outside = ((values < domain.low) | (values > domain.high)).mean()
-        if outside > 0.1:
-            yield (
-                f"{outside:.0%} of the patients have '{variable.name}' outside the development "
-                f"range, {domain.low:g} to {domain.high:g}. Check its unit and coding."
-            )
-
-
-def _cautions(
-    model: Model, sample: Sample, basis: str, groups: pd.DataFrame, calibration: pd.DataFrame
-) -> Iterator[str]:
-    if basis == "apparent":
-        yield (
-            "This cohort holds the development patients, so the results are optimistic and no "
-            "p-values are given. Use bootstrap() or another cohort."
-        )
-    yield from _cohort_cautions(model.rule, sample)
-    if not 1 / 8 < sample.time.max() / model.risk.last_time < 8:
-        yield (
-            f"Follow-up runs to {sample.time.max():.4g} here and to {model.risk.last_time:.4g} in "
-            f"the development cohort. Check that time has the same unit."
-        )
-    for row in groups[groups["events"] < _THIN].itertuples():
-        size = f"{counted(row.n, 'patient')} and {counted(row.events, 'event')}"
-        yield f"Group {row.group} has only {size} here."
-    few = calibration[(calibration["at_risk"] < _THIN) & (calibration["observed"] != 1)]
-    for time, part in few.groupby("time"):
-        who = f"group{'s' * (len(part) > 1)} {listed(part['group'], 20)}"
-        yield f"At time {time:g}, fewer than {_THIN} patients of {who} are still at risk."

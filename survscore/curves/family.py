@@ -88,9 +88,12 @@ def fit_curves(
 
 
 def default_horizons(time: np.ndarray, event: np.ndarray, common_end: float) -> tuple[float, ...]:
-    """Two round times: the last at which a fifth are still followed, and one about half as late."""
-    middle = np.median(time[event]) or time.max() or 1.0
-    late = _round_down(max(min(np.quantile(time, 0.8), common_end), middle))
+    """Two round times: the last at which a fifth are still followed, and one about half as late.
+
+    Neither lies past `common_end`, up to which every group's curve is known.
+    """
+    late = max(np.quantile(time, 0.8), np.median(time[event])) or time.max() or 1.0
+    late = _round_down(min(late, common_end or late))
     early = _round_down(late / 2)
     return (early, late) if (time[event] <= early).sum() >= 5 else (late,)
 

@@ -64,6 +64,9 @@ def find_groups(
     edges = np.array([-np.inf, *thresholds, np.inf])[::sign]
     whole = bool((index == np.round(index)).all() and (thresholds == np.round(thresholds)).all())
     cautions = _reported(merges, edges, whole)
+    best = levels.best_grouping(options.max_groups, options.min_group_events)
+    if grouping and given is None and (gap := levels.cost(grouping) - levels.cost(best)) > 0.02:
+        cautions.append(f"grouping='concordance' would keep {gap:.3f} more of the apparent C.")
     events = np.diff(levels.events[[0, *grouping, size]])
     cautions += [
         f"Group {k} has only {counted(int(count), 'event')}, so its curve is uncertain."

@@ -31,6 +31,7 @@ class Levels:
     patients: np.ndarray
     events: np.ndarray
     loss: np.ndarray
+    n_pairs: float
 
     @classmethod
     def of(cls, level: np.ndarray, size: int, time: np.ndarray, event: np.ndarray) -> "Levels":
@@ -39,11 +40,17 @@ class Levels:
         loss = np.zeros((size + 1, size + 1))
         loss[:-1, 1:] = surplus[::-1].cumsum(axis=0)[::-1].cumsum(axis=1)
         patients, events = (np.bincount(rows, minlength=size) for rows in (level, level[event]))
-        return cls(np.append(0, patients.cumsum()), np.append(0, events.cumsum()), loss)
+        patients, events = np.append(0, patients.cumsum()), np.append(0, events.cumsum())
+        return cls(patients, events, loss, pairs.sum())
 
     @property
     def size(self) -> int:
         return len(self.loss) - 1
+
+    def cost(self, grouping: list[int]) -> float:
+        """How much Harrell's C falls from the levels to these groups."""
+        edges = [0, *grouping, self.size]
+        return float(self.loss[edges[:-1], edges[1:]].sum() / max(2 * self.n_pairs, 1))
 
     def best_grouping(self, max_groups: int, min_events: float) -> list[int]:
         """The grouping that loses least, exactly, by dynamic programming. Ties go to fewer."""

@@ -16,7 +16,7 @@ from survscore.numerics.hinge_path import (
     solve_path,
 )
 from survscore.numerics.intervals import IntervalMatrix, staircase
-from survscore.tuning import Plan, Search, Tuning
+from survscore.tuning import Plan, Search
 
 #: C only rises with more groups, so the fewest that come this close to the best are taken.
 CLOSE = 0.004
@@ -61,16 +61,19 @@ def fit_micsc(
     settings, n_groups = [t[0] for t in tried], np.array([t[1] for t in tried])
     scores = plan.scores(partial(_held_out_groups, pose, settings), Run())
     mean = scores.mean(axis=1)
-    chosen = int(np.lexsort((-mean, n_groups, mean < mean.max() - CLOSE))[0])
+    # With few events the folds are noisy, so the whole sample must not speak against the choice.
+    loss = np.array([t[2] for t in tried])
+    coarse = loss > loss.min() + 2 * CLOSE
+    chosen = int(np.lexsort((-mean, n_groups, coarse, mean < mean.max() - CLOSE))[0])
     columns = dict(zip(Setting._fields, np.array(settings).T, strict=True))
-    tuning = Tuning({**columns, "groups": n_groups}, scores, chosen, len(plan.sample))
+    tuning = plan.tuning({**columns, "groups": n_groups}, scores, chosen)
     # The pilot's thresholds stand, so that the number of groups is the one that was chosen.
     grouping, objective = pilot.solve(settings[chosen])
     return grouping, Search(settings[chosen]._asdict(), tuning, objective, plan.cautions)
 
 
-def _distinct_groupings(problem: _Problem) -> list[tuple[Setting, int]]:
-    """For each different grouping along the paths, a setting that gives it and its size."""
+def _distinct_groupings(problem: _Problem) -> list[tuple[Setting, int, float]]:
+    """For each different grouping along the paths, a setting, its size, and its loss of C."""
     icsc, most = problem.icsc, problem.options.max_groups
     tried = []
     for path in paths_of(icsc, problem.program, _RATIO, _LENGTH, problem.growth):
@@ -80,7 +83,9 @@ def _distinct_groupings(problem: _Problem) -> list[tuple[Setting, int]]:
             found.setdefault(tuple(grouping), []).append(setting)
             if len(grouping) >= most and not icsc.mu:
                 break
-        tried += [(same[len(same) // 2], min(len(g) + 1, most)) for g, same in found.items()]
+        for starts, same in found.items():
+            grouping = problem.merged(list(starts), most)
+            tried.append((same[len(same) // 2], len(grouping) + 1, problem.levels.cost(grouping)))
     return tried
 
 

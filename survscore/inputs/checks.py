@@ -93,6 +93,6 @@ def ordered_groups(column: Column) -> Column:
 
 def one_time(value: Any, computed: np.ndarray) -> float:
     """One of the horizons that were computed, by default the last."""
-    if value is not None and value not in computed.tolist():
+    if value is not None and (np.ndim(value) or value not in computed.tolist()):
         raise SurvscoreError(f"time must be one of {listed(computed.tolist())}, not {value!r}.")
     return float(computed.max() if value is None else value)

@@ -5,6 +5,7 @@ import difflib
 import numbers
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -54,12 +55,16 @@ def looks_missing(levels: Iterable[Level]) -> list[Level]:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Floats with NaN for missing; for the two categorical kinds, positions in `levels`."""
+    """Floats with NaN for missing; for the two categorical kinds, positions in `levels`.
+
+    `merged` holds texts such as "1.1" and "1.10" that were read as one value.
+    """
 
     name: str
     kind: Kind
     values: np.ndarray
     levels: tuple[Level, ...] = ()
+    merged: tuple[str, ...] = ()
 
     @property
     def categorical(self) -> bool:
@@ -126,7 +131,10 @@ def as_table(data: Any) -> pd.DataFrame:
             return pd.DataFrame([dict(data)] if one_row else dict(data))
         except (ValueError, TypeError) as error:
             raise SurvscoreError(f"The dict is not a table: {error}.") from error
-    if type(data).__module__.split(".")[0] in ("polars", "pyarrow") and hasattr(data, "columns"):
+    if (
+        type(data).__module__.split(".")[0] in ("polars", "pyarrow")
+        and len(getattr(data, "shape", ())) == 2
+    ):
         import narwhals
 
         frame = narwhals.from_native(data, eager_only=True)
@@ -139,8 +147,14 @@ def as_table(data: Any) -> pd.DataFrame:
         return table
     raise SurvscoreError(
         f"The data must be a table, such as a pandas DataFrame, not {type(data).__name__}. "
-        f"Read a file with pandas first."
+        f"Read a file, or collect a query, first."
     )
+
+
+def nearest_name(name: str, names: Iterable[str]) -> str | None:
+    by_loose = {loosely(other): other for other in names}
+    near = difflib.get_close_matches(loosely(name), by_loose, n=1)
+    return by_loose[near[0]] if near else None
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
@@ -149,9 +163,8 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
         return table.iloc[:, names.index(name)]
     if name in names:
         raise SurvscoreError(f"The table has {names.count(name)} columns named '{name}'.")
-    by_loose = {loosely(other): other for other in names}
-    near = difflib.get_close_matches(loosely(name), by_loose, n=1)
-    hint = f"Did you mean '{by_loose[near[0]]}'?" if near else f"It has {listed(names, 12)}."
+    near = nearest_name(name, names)
+    hint = f"Did you mean '{near}'?" if near else f"It has {listed(names, 12)}."
     if len(names) == 1 and re.search(r"[;,\t|]", names[0]):
         hint += " Was the file read with the wrong separator (sep= in pandas.read_csv)?"
     elif sum(other.startswith("Unnamed: ") for other in names) > 1:
@@ -184,7 +197,7 @@ def read_column(series: pd.Series, name: str) -> Column:
     if any(isinstance(level_key(level), str) for level in column.levels):
         return column
     truth = bool(column.levels) and all(str(level).strip() in _TRUTH for level in column.levels)
-    return Column(name, "logical" if truth else "number", column.numbers())
+    return Column(name, "logical" if truth else "number", column.numbers(), (), column.merged)
 
 
 def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> Column:
@@ -205,4 +218,9 @@ def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> 
         order.sort(key=lambda key: (isinstance(key, str), key))
     position = {key: k for k, key in enumerate(order)}
     recoded = np.array([position.get(key, np.nan) for key in keys] + [np.nan], dtype=float)
-    return Column(name, kind, recoded[codes], tuple(unique[key] for key in order))
+    spellings = defaultdict(set)
+    for key, level in zip(keys, levels, strict=True):
+        if isinstance(level, str) and _NUMBER.fullmatch(level.strip()):
+            spellings[key].add(level.strip())
+    merged = next((tuple(sorted(same)) for same in spellings.values() if len(same) > 1), ())
+    return Column(name, kind, recoded[codes], tuple(unique[key] for key in order), merged)

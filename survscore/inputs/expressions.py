@@ -1,6 +1,6 @@
 """An allow-list interpreter for R expressions over columns. Missing values propagate as in R."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -97,7 +97,7 @@ def evaluate(node: Node, columns: Mapping[str, Column], n: int) -> Column:
     if node.kind == "call":
         return _calculated(node, _FUNCTIONS[function_name(node)], args)
     if node.value in _COMPARE:
-        return Column(node.text, "logical", _compared(node.value, *args))
+        return Column(node.text, "logical", _compared(node, args))
     if node.value in ("!", "&", "|"):
         return Column(node.text, "logical", _logic(node.value, args))
     if node.value not in _ARITHMETIC:
@@ -105,6 +105,22 @@ def evaluate(node: Node, columns: Mapping[str, Column], n: int) -> Column:
     if len(args) == 1:
         return _calculated(node, np.negative if node.value == "-" else np.positive, args)
     return _calculated(node, _ARITHMETIC[node.value], args)
+
+
+def absent_levels(node: Node, columns: Mapping[str, Column]) -> Iterator[str]:
+    """A caution for each text that a column is compared with but never holds."""
+    if node.kind == "operator" and node.value in ("==", "!=", "%in%"):
+        for name, other in (node.args, node.args[::-1]):
+            if name.kind == "name" and (other.kind == "constant" or node.value == "%in%"):
+                seen = columns[name.value].as_categories().seen()
+                wanted = [level for level in constants(other) if isinstance(level, str)]
+                if absent := [v for v in wanted if level_key(v) not in map(level_key, seen)]:
+                    yield (
+                        f"The formula compares '{name.value}' with {listed(absent)}, which no "
+                        f"patient has. Its values are {listed(seen)}."
+                    )
+    for arg in node.args:
+        yield from absent_levels(arg, columns)
 
 
 def as_by_hand(values: np.ndarray) -> np.ndarray:
@@ -150,18 +166,18 @@ def _among(column: Column, wanted: list[Level]) -> np.ndarray:
     return column.mapped([level_key(level) in keys for level in column.levels])
 
 
-def _compared(symbol: str, left: Column, right: Column) -> np.ndarray:
-    for column, other, flipped in ((left, right, False), (right, left, True)):
-        if other.name[:1] not in "\"'" or len(other.levels) != 1:
+def _compared(node: Node, sides: list[Column]) -> np.ndarray:
+    symbol, (left, right) = node.value, sides
+    for column, other, way in ((left, node.args[1], 1), (right, node.args[0], -1)):
+        if other.kind != "constant":
             continue
-        if symbol in ("==", "!="):
-            return np.abs((symbol == "!=") - _among(column, list(other.levels)))
-        if column.kind == "ordered":
-            ranks = [
-                column.values,
-                Column(column.name, "nominal", other.values, other.levels).codes_in(column.levels),
-            ]
-            return _compare(symbol, *(ranks[::-1] if flipped else ranks))
+        is_text = isinstance(other.value, str)
+        if is_text and symbol in ("==", "!="):
+            return np.abs((symbol == "!=") - _among(column, [other.value]))
+        is_level = level_key(other.value) in map(level_key, column.levels)
+        if column.kind == "ordered" and (is_text or is_level):
+            level = Column(column.name, "nominal", np.zeros(1), (other.value,))
+            return _compare(symbol, *[column.values, level.codes_in(column.levels)][::way])
     if left.categorical and right.categorical and symbol in ("==", "!="):
         levels = left.levels + right.levels
         return _compare(symbol, left.codes_in(levels), right.codes_in(levels))

@@ -1,24 +1,38 @@
 """`Surv(time, status)`: right-censored times and events."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from survscore.errors import SurvscoreError, counted, listed
-from survscore.inputs.columns import Column, find_column, level_key, looks_missing, read_column
-from survscore.inputs.expressions import evaluate, names_in
+from survscore.inputs.columns import (
+    Column,
+    Level,
+    find_column,
+    level_key,
+    looks_missing,
+    read_column,
+)
+from survscore.inputs.expressions import absent_levels, evaluate, names_in
 from survscore.inputs.syntax import Node, parse, quote
+
+_CODES = 10  # a column with more values than this is a measurement, not a set of codes
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The two expressions, and the status value that meant an event when they were read."""
+    """The two expressions, and the status value that meant an event when they were read.
+
+    `seen` holds the values of each column that a condition such as `status == 2` then met.
+    """
 
     time: str
     status: str | None
     event_code: int = 1
+    seen: dict[str, tuple[Level, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, node: Node) -> "Outcome":
@@ -76,8 +90,8 @@ class Outcome:
         node = parse(self.status)
         return f"{node.value} = {self.event_code}" if node.kind == "name" else self.status
 
-    def read(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, "Outcome"]:
-        """Times and 0/1 events with NaN for missing, and this outcome with the table's coding."""
+    def read(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, "Outcome", list[str]]:
+        """Times, 0/1 events (NaN for missing), this outcome with the table's coding, cautions."""
         columns = {name: read_column(find_column(table, name), name) for name in self.columns}
         for column in columns.values():
             if stray := looks_missing(column.seen() if column.categorical else []):
@@ -87,10 +101,26 @@ class Outcome:
                 )
         time = checked_times(evaluate(parse(self.time), columns, len(table)))
         if self.status is None:
-            return time, np.ones(len(table)), self
-        status = evaluate(parse(self.status), columns, len(table))
-        event, code = decoded_status(status, self.event_code)
-        return time, event, replace(self, event_code=code)
+            return time, np.ones(len(table)), self, []
+        node = parse(self.status)
+        event, code = decoded_status(evaluate(node, columns, len(table)), self.event_code)
+        found = {name: tuple(columns[name].as_categories().seen()) for name in names_in(node)}
+        seen = {name: v for name, v in found.items() if node.kind != "name" and len(v) <= _CODES}
+        cautions = [*absent_levels(node, columns), *self._changes(found)]
+        return time, event, replace(self, event_code=code, seen=seen), cautions
+
+    def _changes(self, found: dict[str, tuple[Level, ...]]) -> Iterator[str]:
+        """A new status value gets a caution, and an error if it has replaced an old one."""
+        for name, before in self.seen.items():
+            new = [v for v in found[name] if level_key(v) not in map(level_key, before)]
+            change = f"Column '{name}' had {listed(before)} at fitting, and now has"
+            if new and len(found[name]) - len(new) < len(before):
+                raise SurvscoreError(
+                    f"{change} {listed(found[name])}, so {self.status} may no longer mean the "
+                    f"event. Recode it, or say what does with outcome= in validate()."
+                )
+            if new:
+                yield f"{change} {listed(new)} too. Check that {self.status} still means the event."
 
 
 def checked_times(column: Column) -> np.ndarray:
@@ -109,6 +139,11 @@ def decoded_status(column: Column, expected_code: int = 1) -> tuple[np.ndarray, 
     found = column.as_categories().seen()
     keys = {level_key(level) for level in found}
     if not (keys <= {0, 1} or keys <= {1, 2}):
+        if len(found) > _CODES:
+            raise SurvscoreError(
+                f"Column '{column.name}' has {len(found):,} different values ({listed(found, 3)}), "
+                f"so it is no status. The time comes first, as in Surv(time, status)."
+            )
         example = f'"{found[-1]}"' if isinstance(level_key(found[-1]), str) else found[-1]
         raise SurvscoreError(
             f"Column '{column.name}' has values {listed(found)}, so the event is ambiguous. Say "
@@ -131,6 +166,16 @@ def vector(values: Any, name: str) -> Column:
     return column
 
 
+def check_aligned(*parts: Any) -> None:
+    """Rows are matched by position, so pandas objects must not say otherwise."""
+    indexes = [part.index for part in parts if isinstance(part, pd.Series | pd.DataFrame)]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and index.is_unique and index.isin(indexes[0]).all():
+            raise SurvscoreError(
+                "The arguments hold the same patients in different orders. Align them first."
+            )
+
+
 def read_vectors(
     time: Any, event: Any, **others: Any
 ) -> tuple[np.ndarray, np.ndarray, list[Column]]:
@@ -140,10 +185,5 @@ def read_vectors(
     if len({len(column.values) for column in columns}) > 1 or not len(columns[0].values):
         sizes = ", ".join(f"{column.name} has {len(column.values):,}" for column in columns)
         raise SurvscoreError(f"The arrays need one value per patient, but {sizes}.")
-    indexes = [values.index for values in given.values() if isinstance(values, pd.Series)]
-    for index in indexes[1:]:
-        if not index.equals(indexes[0]) and index.is_unique and index.isin(indexes[0]).all():
-            raise SurvscoreError(
-                "The Series hold the same patients in different orders. Align them first."
-            )
+    check_aligned(*given.values())
     return checked_times(columns[0]), decoded_status(columns[1])[0] == 1, columns[2:]

@@ -10,7 +10,7 @@ import pandas as pd
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs import screening
 from survscore.inputs.columns import Column
-from survscore.inputs.expressions import names_in
+from survscore.inputs.expressions import absent_levels, names_in
 from survscore.inputs.formula import Factor, Formula
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.syntax import parse
@@ -83,7 +83,7 @@ def learn_sample(
     formula: Formula, table: pd.DataFrame, missing: str, *, screen: bool = True
 ) -> Sample:
     """Read a development table. With `screen`, useless predictors are named and left out."""
-    time, event, outcome = formula.outcome.read(table)
+    time, event, outcome, cautions = formula.outcome.read(table)
     raw = raw_columns((factor.expression for factor in formula.factors), table)
     for column in raw.values():
         finite(column.name, column.values)
@@ -92,7 +92,7 @@ def learn_sample(
     keep, counts = _complete_rows(outcome, time, event, needed, missing)
     time, event = time[keep], event[keep] == 1
     sources = {k: Source(k, _source_domain(c, keep)) for k, c in raw.items()}
-    variables, values, left_out, cautions = [], {}, {}, []
+    variables, values, left_out = [], {}, {}
     patterns: dict[bytes, str] = {}
     # Of two identical columns, the one with keep() or another marker stays.
     for factor in sorted(formula.factors, key=lambda f: (not f.keep, not (f.trend or f.cuts))):
@@ -103,6 +103,7 @@ def learn_sample(
             factor.name, factor.expression, domain, used, factor.trend, factor.keep, factor.cuts
         )
         coded = domain.conform(column).values
+        cautions += absent_levels(parse(factor.expression), raw)
         reason = screening.reason_to_leave_out(variable, coded, patterns) if screen else None
         if reason and factor.keep:
             raise SurvscoreError(f"keep({factor.name}) cannot be met: '{factor.name}' {reason}.")
@@ -112,7 +113,7 @@ def learn_sample(
             continue
         variables.append(variable)
         values[factor.name] = coded
-        cautions += screening.variable_cautions(variable, coded, event)
+        cautions += screening.variable_cautions(variable, coded, time, event)
         guessed = factor.category == "ordered" and not factor.levels
         if guessed and any(s.domain.kind == "nominal" for s in used):
             cautions.append(f"ordered() sorted '{factor.name}' as {listed(domain.levels, 12)}.")
@@ -135,12 +136,13 @@ def replay_sample(
     missing: str = "drop",
 ) -> Sample:
     """Read another table with frozen variables. Rows that lack one in `needed` are dropped."""
-    time, event, outcome = outcome.read(table)
+    time, event, outcome, cautions = outcome.read(table)
     values = read_values(variables, table)
     keep, counts = _complete_rows(outcome, time, event, {k: values[k] for k in needed}, missing)
     terms = tuple((variable.name,) for variable in variables)
     formula = f"{outcome.text} ~ {' + '.join(v.expression for v in variables) or 1}"
-    intake = Intake(formula, outcome, tuple(variables), terms, int((~keep).sum()), counts, {}, ())
+    dropped = int((~keep).sum())
+    intake = Intake(formula, outcome, tuple(variables), terms, dropped, counts, {}, tuple(cautions))
     values = {name: column[keep] for name, column in values.items()}
     return _sorted(intake, values, time[keep], event[keep] == 1, np.flatnonzero(keep))
 
@@ -148,6 +150,8 @@ def replay_sample(
 def _predictor(factor: Factor, raw: dict[str, Column], n: int) -> Column:
     column = replace(computed(factor.expression, raw, n), name=factor.name)
     declared = bool(factor.category) or column.kind == "ordered"
+    if factor.category or column.categorical:
+        screening.check_spellings(column)
     if factor.levels:
         column = Column(column.name, "nominal", column.codes_in(factor.levels), factor.levels)
     if factor.category:

@@ -60,6 +60,14 @@ def check_levels(column: Column, declared: bool) -> None:
             )
 
 
+def check_spellings(column: Column) -> None:
+    if column.merged:
+        raise SurvscoreError(
+            f"Column '{column.name}' has the levels {listed(column.merged)}, which read as the "
+            f"same number. If they differ, give them letters; otherwise spell them one way."
+        )
+
+
 def check_markers(factor: Factor, column: Column) -> None:
     if factor.cuts and column.kind != "number":
         raise SurvscoreError(f"cuts() needs numbers, but '{factor.name}' has categories.")
@@ -79,22 +87,23 @@ def reason_to_leave_out(
     if len(distinct) < 2:
         return "is constant"
     bare = parse(variable.expression).kind == "name"
-    domain, n = variable.domain, len(values)
-    if bare and domain.whole and len(distinct) == n and not (variable.keep or variable.cuts):
-        # Measurements this dense would almost surely repeat a value (the birthday problem).
-        dense = n * n > 14 * (domain.high - domain.low + 1)
-        if dense or _IDENTIFIER.fullmatch(variable.name):
-            return (
-                f"looks like an identifier, with a different whole number in every row (write "
-                f"I({variable.expression}) if it is a measurement)"
-            )
+    domain, n = variable.domain, int((~np.isnan(values)).sum())
+    if bare and domain.whole and not (variable.keep or variable.cuts):
+        # Measurements this dense would repeat far more of their values (the birthday problem).
+        count = len(distinct) - (n < len(values))
+        repeats_by_chance = n * n / 2 / (domain.high - domain.low + 1)
+        dense = repeats_by_chance > 7 + 20 * (n - count) and count > 0.9 * n
+        if dense or (_IDENTIFIER.fullmatch(variable.name) and count >= min(n, max(20, n / 20))):
+            return f"looks like an identifier (write I({variable.expression}) if it is not)"
     ordered = variable.domain.kind != "nominal" and len(distinct) > 2
     signature = (np.append(values, np.inf) if ordered else first[pattern].astype(float)).tobytes()
     twin = seen.setdefault(signature, variable.name)
     return None if twin == variable.name else f"repeats '{twin}'"
 
 
-def variable_cautions(variable: Variable, values: np.ndarray, event: np.ndarray) -> list[str]:
+def variable_cautions(
+    variable: Variable, values: np.ndarray, time: np.ndarray, event: np.ndarray
+) -> list[str]:
     name, domain, cautions = variable.name, variable.domain, []
     levels = domain.levels or ((domain.low, domain.high) if domain.two_codes else ())
     codes = values - domain.low if domain.two_codes else values
@@ -109,6 +118,11 @@ def variable_cautions(variable: Variable, values: np.ndarray, event: np.ndarray)
         cautions.append(f"'{name}' is {listed(typed)} in at most two patients. Check the spelling.")
     if stray := looks_missing(domain.levels):
         cautions.append(f"'{name}' has {listed(stray)} as a level, not as a missing value.")
+    if variable.is_number and _follows(values, time):
+        cautions.append(
+            f"'{name}' orders the patients almost exactly as their follow-up time does. If it was "
+            f"not known at the start of follow-up, leave it out."
+        )
     idle = [cut for cut in variable.cuts or () if not domain.low < cut <= domain.high]
     if idle:
         cautions.append(
@@ -116,3 +130,11 @@ def variable_cautions(variable: Variable, values: np.ndarray, event: np.ndarray)
             f"separates nobody and is not used."
         )
     return cautions
+
+
+def _follows(values: np.ndarray, time: np.ndarray) -> bool:
+    """Whether the rank correlation is nearly perfect, in at most about a thousand patients."""
+    rows = np.flatnonzero(~np.isnan(values))[:: len(values) // 1000 + 1]
+    ranks = [np.searchsorted(np.sort(x), x) for x in (values[rows], time[rows])]
+    varied = len(rows) >= 20 and all(rank.any() for rank in ranks)
+    return varied and abs(np.corrcoef(np.array(ranks, dtype=float))[0, 1]) > 0.98

@@ -123,6 +123,11 @@ class _Parser:
             symbol = self.next.text.replace("**", "^")
             if _BINDING.get(symbol, 0) <= binding:
                 break
+            if symbol in COMPARISONS and left.kind == "operator" and left.value in COMPARISONS:
+                raise SurvscoreError(
+                    f"Comparisons cannot be chained, after {listed([left.text])}. Join them with "
+                    f"&, as in I(x > 1 & x < 5)."
+                )
             self.take()
             right = self.expression(_BINDING[symbol] - (symbol == "^"), nesting + 1)
             left = self.node("operator", symbol, left.start, left, right)

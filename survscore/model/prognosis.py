@@ -14,6 +14,7 @@ from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.sample import Sample, replay_sample
 from survscore.inputs.variables import Values, Variable
+from survscore.numerics.kaplan_meier import KaplanMeier
 from survscore.numerics.pairs import Pairs
 from survscore.score.card import Card
 from survscore.svm.index import SvmIndex
@@ -74,8 +75,19 @@ def sample_for(rule: Rule, outcome: Outcome, table: pd.DataFrame, missing: str =
 
 
 @dataclass(frozen=True, eq=False)
+class Origin:
+    """A cohort that a model learned from, as the life tables of the groups that it then had."""
+
+    groups: Groups
+    tables: tuple[KaplanMeier, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
-    """`search` is step 1's and `grouping` step 2's. A fitted card keeps its `unrounded` steps."""
+    """`search` is step 1's and `grouping` step 2's. A fitted card keeps its `unrounded` steps.
+
+    A recalibrated model remembers its `earlier` cohorts, on which no validation is external.
+    """
 
     rule: Rule
     groups: Groups
@@ -84,6 +96,7 @@ class Model:
     unrounded: Card | None
     search: Search
     grouping: Search
+    earlier: tuple[Origin, ...] = ()
 
     @classmethod
     def around(
@@ -106,6 +119,10 @@ class Model:
     @property
     def horizons(self) -> np.ndarray:
         return np.array(self.curves.horizons)
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        return (*self.earlier, Origin(self.groups, self.curves.tables))
 
     @property
     def first_search(self) -> Search:

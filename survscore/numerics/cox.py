@@ -13,7 +13,7 @@ from survscore.numerics.kaplan_meier import step_at
 
 @dataclass(frozen=True, eq=False)
 class Cox:
-    """Coefficients, and Breslow's baseline at `centre` with the sums that give its variance."""
+    """Coefficients, and the baseline hazard at `centre` with the sums that give its variance."""
 
     coef: np.ndarray
     covariance: np.ndarray

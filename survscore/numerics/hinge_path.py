@@ -14,10 +14,15 @@ from survscore.numerics.hinge_dual import DualSolver
 SOLVERS: dict[str, Any] = {"highs": DualSolver, "cvxpy": CvxpySolver, "chain": ChainSolver}
 
 
-def default_quantiles(event: np.ndarray) -> tuple[float, ...]:
-    """The median, and a quantile low enough to be reached under heavy censoring."""
+def default_quantiles(y: np.ndarray, event: np.ndarray) -> tuple[float, ...]:
+    """The median, and a quantile low enough to be reached under heavy censoring.
+
+    On a coarse time scale, very different patients share one median, so higher ones are tried too.
+    """
     low = max(round(float(event.mean()) / 2, 3), 0.001)
-    return (low, 0.5) if low < 0.45 else (0.5,)
+    largest_tie = np.unique(y[event], return_counts=True)[1].max(initial=0)
+    coarse = largest_tie >= max(0.1 * event.sum(), 10)
+    return (*[low] * (low < 0.45), 0.5, *[0.65, 0.8] * int(coarse))
 
 
 def paths_of(
@@ -29,7 +34,7 @@ def paths_of(
     step enters. `growth` is as in `solve_path`.
     """
     gammas = [None] if icsc.gamma == "mu" else icsc.gamma
-    for quantile in icsc.quantile or default_quantiles(program.event):
+    for quantile in icsc.quantile or default_quantiles(program.y, program.event):
         start = 0.9 / growth / max(float(program.entry_gain(quantile).max(initial=0)), 1.0)
         mus = icsc.mu or [float(f"{start * ratio**power:.3g}") for power in range(length)]
         for gamma, *weights in itertools.product(gammas, icsc.a, icsc.epsilon, icsc.reweightings):

@@ -1,8 +1,9 @@
 """What a document is made of. All text is plain: each format escapes it in its own way."""
 
+import itertools
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -16,6 +17,10 @@ class Grid:
     rows: Sequence[Sequence[str]]
     left: int = 1
     notes: Sequence[str] = ()
+
+    @property
+    def widths(self) -> list[int]:
+        return [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,29 @@ def without_repeats(rows: Iterable[Sequence[str]], keys: Iterable[object]) -> li
         result.append(["", *row[1:]] if key == last else row)
         last = key
     return result
+
+
+def paged(blocks: Iterable[Block], width: int, height: int = 10_000) -> Iterator[Block]:
+    """Tables in parts that fit a page, in characters and rows. Each repeats the leading columns."""
+    for block in blocks:
+        if not isinstance(block, Grid):
+            yield block
+            continue
+        lead = list(range(max(block.left, 1)))
+        needs, sets = [min(need, 40) + 2 for need in block.widths], [lead.copy()]
+        for k in range(len(lead), len(needs)):
+            if sets[-1] != lead and sum(needs[c] for c in [*sets[-1], k]) > width:
+                sets.append(lead.copy())
+            sets[-1].append(k)
+        parts = list(itertools.product(sets, range(0, max(len(block.rows), 1), height)))
+        for number, (columns, start) in enumerate(parts, start=1):
+            yield replace(
+                block,
+                title=block.title + ", continued" * (number > 1),
+                header=[block.header[c] for c in columns],
+                rows=[[row[c] for c in columns] for row in block.rows[start : start + height]],
+                notes=block.notes if number == len(parts) else (),
+            )
 
 
 def folded(text: str, width: int) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from survscore.errors import SurvscoreError, listed
 from survscore.inputs.columns import Column, level_key
 from survscore.inputs.expressions import constants, evaluate, function_name, names_in
 from survscore.inputs.syntax import Node, parse
@@ -20,12 +19,6 @@ from survscore.score.card import Card, Item
 
 
 def calculator_page(fit: Developed, card: Card, title: str) -> bytes:
-    untyped = [variable.name for variable in card.variables if not variable.sources]
-    if untyped:
-        raise SurvscoreError(
-            f"A calculator cannot tell what to ask for in the typed-in {listed(untyped)}. Type the "
-            f"score in on plain columns."
-        )
     sources, labels, model = sources_of(card.variables), fit.labels, fit.model
     survival = model.curves.survival(model.horizons)
     data = {

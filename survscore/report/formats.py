@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
-from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph, folded
+from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph, folded, paged
 
 _WIDTH, _CELL_WIDTH = 88, 60
 _MARKDOWN = re.compile(r"[\\`*_\[\]|$~&]|<(?=[A-Za-z/!?])|^(?:[#>]|[-+](?=\s))")
@@ -101,13 +101,14 @@ def _latex_row(cells: Sequence[str]) -> str:
 
 
 def _latex_table(grid: Grid) -> str:
-    widths = [max(map(len, column)) for column in zip(grid.header, *grid.rows, strict=True)]
+    widths = grid.widths
     columns = "".join(
-        r"p{0.3\linewidth}" if width > _CELL_WIDTH else "l" if k < grid.left else "r"
+        r"p{0.3\linewidth}" if width > 40 else "l" if k < grid.left else "r"
         for k, width in enumerate(widths)
     )
-    width = sum(min(width, _CELL_WIDTH) + 2 for width in widths)
+    width = sum(min(width, 40) + 2 for width in widths)
     size = r"\small" if width <= 72 else r"\footnotesize" if width <= 84 else r"\scriptsize"
+    size += r"\setlength{\tabcolsep}{4pt}"
     lines = [r"\begin{table}[htbp]", r"\centering" + size, f"\\caption{{{_latex(grid.title)}}}"]
     lines += [f"\\begin{{tabular}}{{{columns}}}", r"\toprule", _latex_row(grid.header), r"\midrule"]
     lines += [*map(_latex_row, grid.rows), r"\bottomrule", r"\end{tabular}"]
@@ -118,7 +119,7 @@ def _latex_table(grid: Grid) -> str:
 
 def as_latex(blocks: Iterable[Block]) -> str:
     parts = []
-    for block in blocks:
+    for block in paged(blocks, width=100, height=42):
         if isinstance(block, Heading):
             parts.append(f"\\subsection*{{{_latex(block.text)}}}")
         elif isinstance(block, Paragraph):

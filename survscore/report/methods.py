@@ -109,8 +109,10 @@ class Methods:
         part = f" on a random {tuning.n_rows:,} patients" * (
             tuning.n_rows < self.fit.record.cohort.n
         )
+        best = tuning.estimate >= tuning.scores.mean(axis=1).max() - 1e-9
+        which = "The best" if best else "The smallest model that came close to the best"
         return [
-            f"The best of {len(tuning.scores)} settings was chosen by "
+            f"{which} of {len(tuning.scores)} settings was chosen by "
             f"{tuning.scores.shape[1]}-fold cross-validation of Harrell's C "
             f"{self.cite('harrell')}{part}."
         ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from survscore.report.blocks import Block, Picture
+from survscore.report.blocks import Block, Picture, paged
 
 
 @cache
@@ -35,4 +35,4 @@ def as_html(blocks: Sequence[Block]) -> str:
 
 
 def as_page(title: str, blocks: Sequence[Block]) -> bytes:
-    return template("report.html").render(title=title, blocks=blocks).encode()
+    return template("report.html").render(title=title, blocks=paged(blocks, width=105)).encode()

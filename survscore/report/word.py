@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from survscore.errors import SurvscoreError
-from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph
+from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph, paged
 from survscore.report.plots.canvas import rendered
 
 
@@ -23,7 +23,7 @@ def as_word(title: str, blocks: Sequence[Block]) -> bytes:
     properties.title, properties.author, properties.comments = _clean(title)[:255], "", ""
     document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
     document.add_heading(_clean(title), 0)
-    for block in blocks:
+    for block in paged(blocks, width=105):
         if isinstance(block, Heading):
             document.add_heading(_clean(block.text), 1)
         elif isinstance(block, Paragraph):
@@ -37,7 +37,9 @@ def as_word(title: str, blocks: Sequence[Block]) -> bytes:
             _table(document, block)
             _write(document.add_paragraph(), " ".join(block.notes), 8)
         else:
-            document.add_picture(io.BytesIO(rendered(block, "png")), Inches(block.size[0] * 0.85))
+            shape = document.add_picture(io.BytesIO(rendered(block, "png")))
+            scale = min(0.85, Inches(8) / shape.height)
+            shape.width, shape.height = int(shape.width * scale), int(shape.height * scale)
             document.paragraphs[-1].paragraph_format.keep_with_next = True
             _write(document.add_paragraph(), block.caption, 9)
     file = io.BytesIO()

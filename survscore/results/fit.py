@@ -194,7 +194,7 @@ class Fit(Printable):
         options = replace(
             fit.record.options, method=None, grouping=fit.model.groups.cuts, horizons=horizons
         )
-        model = self._develop(sample, options, fit.model.rule)
+        model = replace(self._develop(sample, options, fit.model.rule), earlier=fit.model.origins)
         record = development.record_of(model, sample, options, "recalibrated")
         return replace(self, _fit=Developed(model, record, fit.labels), _rows=sample)
 
@@ -248,7 +248,7 @@ class Fit(Printable):
         write = document.writer_for(path)
         parts = document.parts(self, comparison, validation, bootstrap)
         blocks = document.report_blocks(self, *parts)
-        return write_atomically(path, write(title or wording.title(self._fit), blocks))
+        return write_atomically(path, write(str(title or wording.title(self._fit)), blocks))
 
     def save(self, path: PathLike) -> Path:
         """Write JSON that `load` reads. It holds no patient rows, except for a kernel SVM."""

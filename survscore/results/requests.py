@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from survscore.assess import comparison, simplifying, validation
 from survscore.errors import SurvscoreError
@@ -33,6 +34,10 @@ def new_sample(fit: Developed, new: Any, outcome: str | None = None) -> Sample:
 
 
 def subgroup_columns(new: Any, names: Any) -> list[Column]:
+    if getattr(names, "ndim", 0) and not isinstance(names, pd.Index):
+        raise SurvscoreError(
+            "subgroups takes the names of columns, such as 'sex', not their values."
+        )
     names = [] if names is None else [str(name) for name in checks.each("subgroups", names)]
     return [
         checks.few_levels(read_column(find_column(as_table(new), name), name)) for name in names
@@ -77,7 +82,8 @@ def compare(
             ladder, notes = simplifying.cross_validated(refit(fit, develop), plan, times, run)
     except SurvscoreError as error:
         notes = [f"The cost of simplifying could not be measured. {error}"]
-    return Comparison(fit, found, ladder, (*found.cautions, *notes))
+    of_new = samples["new"].intake.cautions if "new" in samples else ()
+    return Comparison(fit, found, ladder, (*found.cautions, *notes, *of_new))
 
 
 def _refit(develop: Develop, options: Options, rule: Rule | None, sample: Sample) -> Model:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import pandas as pd
 
 from survscore.errors import SurvscoreError
-from survscore.inputs.columns import as_table
+from survscore.inputs.columns import as_table, nearest_name
 from survscore.inputs.variables import sources_of
 from survscore.model import frames
 from survscore.report import wording
@@ -43,6 +43,10 @@ class ScoreFit(Fit):
         if len(table) != 1:
             raise SurvscoreError(f"explain() takes one patient, not {len(table):,} rows.")
         absent = {s.name: None for s in sources_of(self._card.variables) if s.name not in table}
+        known = [source.name for source in sources_of(self._fit.record.intake.variables)]
+        for name in absent:  # a misspelt input must not pass for a missing one
+            if near := nearest_name(name, [key for key in table if key not in known]):
+                raise SurvscoreError(f"The patient has no '{name}'. Did you mean '{near}'?")
         items, totals = frames.explanation(self._card, table.assign(**absent), self._fit.labels)
         groups = tuple(sorted(set((self._fit.model.groups.assign(totals) + 1).tolist())))
         return Explanation(self._fit, items, float(totals[0]), float(totals[-1]), groups)
@@ -55,7 +59,7 @@ class ScoreFit(Fit):
 
     def calculator(self, path: PathLike, *, title: str | None = None) -> Path:
         """Write one HTML page that scores a patient offline. It holds no patient rows."""
-        page = calculator_page(self._fit, self._card, title or wording.title(self._fit))
+        page = calculator_page(self._fit, self._card, str(title or wording.title(self._fit)))
         return write_atomically(path, page)
 
     def _pictures(self) -> list[Block]:

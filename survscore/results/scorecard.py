@@ -66,7 +66,7 @@ class Scorecard(Printable):
         [0, 2]
         """
         direction = checks.one_of("direction", direction, ["risk", "survival"])
-        counted = [counts] if isinstance(counts, str) else list(counts)
+        counted = [counts] if isinstance(counts, str) else list(() if counts is None else counts)
         return cls(card_from_frame(as_table(table), direction, counted), Labels())
 
     @property

@@ -19,7 +19,7 @@ from survscore.score.coding import Coding
 from survscore.score.constraints import with_missing
 from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates, Choice
-from survscore.tuning import Plan, Search, Tuning, best_size
+from survscore.tuning import Plan, Search, best_size
 
 PARTS = 10
 _RATIO, _LENGTH = 1.5, 13  # of the default path of mu
@@ -45,7 +45,7 @@ class _Problem:
                 x.first_step[v], x.first_step[v + 1] - self.coding.bins[v].has_missing
             )
             if len(steps):
-                gain = self.program.entry_gain(default_quantiles(sample.event)[0])
+                gain = self.program.entry_gain(default_quantiles(y, sample.event)[0])
                 self.penalised[steps[gain[steps].argmax()]] = 0
 
     def solve(self, path: Sequence[Setting]) -> list[Solution]:
@@ -94,14 +94,14 @@ def fit_icsc(
     settings = [[setting for setting, _, _ in path] for path in paths]
     scores = plan.scores(partial(_held_out_totals, pose, settings), run)
     sizes = np.array([min(size, options.max_steps) for _, _, size in tried])
-    chosen = best_size(scores, sizes)
+    chosen = best_size(scores, sizes, plan.n_events)
     setting, solution, _ = tried[chosen]
     problem = pilot
     if plan.sample is not sample:
         problem = pose(sample)
         (solution,) = problem.solve([setting])
     columns = {name: np.array([getattr(t[0], name) for t in tried]) for name in Setting._fields}
-    tuning = Tuning({**columns, "steps": sizes}, scores, chosen, len(plan.sample))
+    tuning = plan.tuning({**columns, "steps": sizes}, scores, chosen)
     described = {**setting._asdict(), "time_scale": icsc.time_scale, "solver": icsc.solver}
     return problem.rounding(solution), Search(described, tuning, solution.objective)
 

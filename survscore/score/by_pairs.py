@@ -14,7 +14,7 @@ from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates
 from survscore.score.sharpening import sharpened
 from survscore.score.smooth import smooth_index
-from survscore.tuning import Plan, Search, Tuning, best_size
+from survscore.tuning import Plan, Search, best_size
 
 PARTS = 20
 
@@ -26,11 +26,11 @@ def fit_pairs(
     missing = with_missing(sample)
     sizes = np.arange(fewest_steps(sample), options.max_steps + 1)
     scores = plan.scores(partial(_held_out_totals, options, missing, sizes), run)
-    chosen = best_size(scores, sizes)
+    chosen = best_size(scores, sizes, plan.n_events)
     candidates = _candidates(sample, options, missing)
     choice = candidates.path(sizes[chosen])[-1]
     rounding = Rounding(candidates, sharpened(candidates, choice, Pairs(sample.time, sample.event)))
-    tuning = Tuning({"steps": sizes}, scores, chosen, len(plan.sample))
+    tuning = plan.tuning({"steps": sizes}, scores, chosen)
     return rounding, Search({"steps": int(sizes[chosen])}, tuning)
 
 

@@ -9,15 +9,19 @@ import numpy as np
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
 from survscore.numerics.intervals import IntervalMatrix, staircase
+from survscore.numerics.jumps import expected_events, find_jumps
 from survscore.numerics.thresholds import candidate_thresholds
 from survscore.score.card import Card, Item
+
+_RARE = 10  # a level with fewer patients gets no step of its own, unless its variable is kept
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
     """One variable's cells: intervals between `thresholds`, or nominal levels; then missing.
 
-    `least` is the fewest patients that a step may set apart.
+    `least` is the fewest patients that a step may set apart. `jumps` marks the thresholds at which
+    the hazard clearly jumps.
     """
 
     variable: Variable
@@ -26,6 +30,7 @@ class Bins:
     medians: np.ndarray
     has_missing: bool
     least: int
+    jumps: np.ndarray
 
     @property
     def nominal(self) -> bool:
@@ -69,9 +74,8 @@ class Coding:
     def learn(cls, sample: Sample, parts: int, with_missing: Sequence[str]) -> "Coding":
         """Cut each number into about `parts` intervals. `with_missing` get a row for missing."""
         variables = [sample.variables[k] for k in sample.sequence]
-        bins = tuple(
-            _bins(v, sample.values[v.name], parts, v.name in with_missing) for v in variables
-        )
+        expected = expected_events(sample.time, sample.event)
+        bins = tuple(_bins(v, sample, expected, parts, v.name in with_missing) for v in variables)
         return cls(bins, _cells(bins, sample.values))
 
     def cells_of(self, values: Values) -> np.ndarray:
@@ -101,26 +105,41 @@ def _is_nominal(variable: Variable) -> bool:
     return variable.domain.kind == "nominal" and len(variable.domain.levels) > 2
 
 
-def _bins(variable: Variable, values: np.ndarray, parts: int, has_missing: bool) -> Bins:
-    seen = np.sort(values[~np.isnan(values)])
+def _bins(
+    variable: Variable, sample: Sample, expected: np.ndarray, parts: int, has_missing: bool
+) -> Bins:
+    values = sample.values[variable.name]
+    known = ~np.isnan(values)
+    seen = np.sort(values[known])
     least = max(3, math.ceil(0.03 * len(values)))
     if not variable.is_number or variable.domain.two_codes:
-        least, parts = min(least, 20), max(len(variable.domain.levels), 2)
+        least, parts = min(least, _RARE), max(len(variable.domain.levels), 2)
     if _is_nominal(variable):
         counts = np.bincount(seen.astype(np.intp), minlength=len(variable.domain.levels))
         none = np.empty(0)
-        return Bins(variable, none, counts, none, has_missing, 1 if variable.keep else least)
+        return Bins(variable, none, counts, none, has_missing, 1 if variable.keep else least, none)
     if variable.cuts:
         cuts, least = np.array(variable.cuts), 1
         thresholds = cuts[(cuts > seen.min(initial=np.inf)) & (cuts <= seen.max(initial=-np.inf))]
     else:
         thresholds = candidate_thresholds(seen, parts, least)
-        for fewer in (min(least, 20), 1 if variable.keep else least):
+        for fewer in (min(least, _RARE), 1 if variable.keep else least):
             if not len(thresholds) and fewer < least:
                 thresholds, least = candidate_thresholds(seen, parts, fewer), fewer
+    jumps = np.empty(0)
+    if variable.is_number and len(thresholds) > 2:
+        jumps = find_jumps(values[known], sample.event[known], expected[known])
+    if len(jumps):
+        below, at_jumps = np.searchsorted(seen, thresholds), np.searchsorted(seen, jumps)
+        distance = np.abs(below[:, None] - at_jumps).min(axis=1)
+        if variable.cuts:
+            jumps = thresholds[distance <= 0.01 * len(seen)]
+        else:  # a jump takes the place of a threshold that parts nearly the same patients
+            thresholds = np.union1d(thresholds[distance > 0.01 * len(seen)], jumps)
     edges = np.concatenate([[0], np.searchsorted(seen, thresholds), [len(seen)]])
     medians = seen[(edges[:-1] + edges[1:]) // 2] if len(seen) else seen
-    return Bins(variable, thresholds, np.diff(edges), medians, has_missing, least)
+    sharp = np.isin(thresholds, jumps)
+    return Bins(variable, thresholds, np.diff(edges), medians, has_missing, least, sharp)
 
 
 def _columns(bins: Bins) -> np.ndarray:

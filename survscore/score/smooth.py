@@ -30,6 +30,10 @@ def penalty(bins: Bins, n_columns: int) -> np.ndarray:
         span = np.clip(span / span.mean(), 0.05, None) if span.any() else np.ones(m)
         change = np.diff(np.diag(1 / span), axis=0)
         block[:m, :m] = _SIZE * m * np.diag(1 / span) + _BEND * m**3 * change.T @ change
+        # A clear jump may rise above the gradual effect, for the small price of a contrast.
+        jumps = np.flatnonzero(bins.jumps)
+        own = block[np.ix_(jumps, jumps)] + _CONTRAST / 4 * np.eye(len(jumps))
+        block -= block[:, jumps] @ np.linalg.solve(own, block[jumps])
     return block
 
 

@@ -1,6 +1,7 @@
 """A published score, typed in as a table, checked for gaps and overlaps."""
 
 import itertools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from survscore.inputs.columns import Level, as_level, find_column, level_key, re
 from survscore.inputs.conditions import interval_text
 from survscore.inputs.expressions import names_in
 from survscore.inputs.syntax import parse, quote
-from survscore.inputs.variables import Domain, Source, Variable
+from survscore.inputs.variables import Domain, Source, Variable, raw_columns
 from survscore.score.card import Card, Item
 
 
@@ -38,6 +39,18 @@ def card_from_frame(table: pd.DataFrame, direction: str, counts: list[str]) -> C
     if unknown := [name for name in counts if name not in by_name.groups]:
         raise SurvscoreError(f"counts names {listed(unknown)}, which the score does not have.")
     return Card(tuple(_item(str(name), part, name in counts) for name, part in by_name), direction)
+
+
+def with_sources(card: Card, table: pd.DataFrame) -> Card:
+    """A typed-in call such as `I(size == ">50")` learns from a cohort what its columns hold."""
+    items = []
+    for item in card.items:
+        columns = {} if item.variable.sources else raw_columns([item.variable.expression], table)
+        sources = item.variable.sources or tuple(
+            Source(k, Domain.of(c)) for k, c in columns.items()
+        )
+        items.append(replace(item, variable=replace(item.variable, sources=sources)))
+    return replace(card, items=tuple(items))
 
 
 def _numbers(table: pd.DataFrame, name: str, required: bool = False) -> np.ndarray:

@@ -14,7 +14,7 @@ from survscore.inputs.variables import Values, Variable
 from survscore.numerics.folds import TUNING_ROWS
 from survscore.svm.kernels import check_precomputed
 from survscore.svm.machine import Machine, fit_machines
-from survscore.tuning import Plan, Search, Tuning, chance_caution
+from survscore.tuning import Plan, Search, chance_caution
 
 #: A kernel's cost grows with the cube of the rows, so its alpha is tuned on at most this many.
 KERNEL_TUNING_ROWS = 600
@@ -57,7 +57,7 @@ def fit_index(
         alphas = [value * growth for value in svm.alpha]
         scores = plan.scores(partial(_held_out_risks, design, svm, alphas), run)
         chosen = int(scores.mean(axis=1).round(12).argmax())
-        tuning = Tuning({"alpha": np.array(svm.alpha)}, scores, chosen, len(plan.sample))
+        tuning = plan.tuning({"alpha": np.array(svm.alpha)}, scores, chosen)
         alpha, cautions = svm.alpha[chosen], (*plan.cautions, *chance_caution(tuning))
     (machine,) = _machines(design, svm, [alpha], sample)
     settings: dict[str, float | str] = {"alpha": alpha, "rank_ratio": svm.rank_ratio}

@@ -66,3 +66,8 @@ def test_its_figures_show_its_numbers(found):
     assert any("age" in label.get_text() for label in found.plot_thresholds().get_yticklabels())
     assert len(found.plot_groups().patches) == 3 * len(found.groups)
     assert "bootstrap" in found.plot_risk().get_title()
+
+
+def test_an_empty_score_has_no_interval_to_correct():
+    fit = ss.fit_ics("Surv(time, event) ~ noise1", ss.datasets.simulate(200), method="pairs")
+    assert fit.points.empty and fit.bootstrap(3).metrics["lower"].isna().all()

@@ -4,7 +4,7 @@ import pytest
 from lifelines import CoxPHFitter
 
 import survscore as ss
-from tests.oracles import harrell
+from tests.oracles import harrell, whole_years
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +37,16 @@ def test_hosmer_lemeshow_and_no_p_value_on_the_training_data(compared):
         rows = compared.calibration.query(
             "model == @test.model and data == @test.data and time == @test.time"
         )
-        terms = rows.eval("n * (observed - predicted) ** 2 / predicted / (1 - predicted)")
+        terms = rows["n"] * (rows["observed"] - rows["predicted"]) ** 2
+        terms /= rows["predicted"] * (1 - rows["predicted"])
         assert test.hosmer_lemeshow == pytest.approx(terms.sum())
         assert np.isnan(test.gnd_p) == (test.data == "training")
+
+
+def test_cox_is_calibrated_under_heavy_ties():
+    fit = ss.fit_ics("Surv(time, event) ~ .", whole_years(3000), method="pairs", horizons=1, cv=3)
+    rows = fit.compare_cox(cv=0).calibration.query("model == 'cox'")
+    assert (rows["predicted"] - rows["observed"]).abs().max() < 0.06
 
 
 def test_the_cost_of_simplifying(compared):

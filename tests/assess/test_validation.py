@@ -55,8 +55,8 @@ def test_cautions(pairs_fit, dev, external):
     small = " ".join(pairs_fit.validate(external[::8]).cautions)
     assert "a validation needs about 100" in small and "Group 1 has only" in small
     assert "are still at risk" in small
-    days = external.assign(years=external["years"] * 365.25)
-    assert "same unit" in " ".join(pairs_fit.validate(days).cautions)
+    months = external.assign(years=external["years"] * 12)
+    assert "same unit" in " ".join(pairs_fit.validate(months).cautions)
     own = pairs_fit.validate(dev)
     assert own.tests.empty and "Validation (apparent)" in str(own)
 
@@ -67,7 +67,7 @@ def test_an_outcome_under_other_names(pairs_fit, external):
     pd.testing.assert_frame_equal(found.metrics, pairs_fit.validate(external).metrics)
 
 
-def test_recalibration_keeps_the_points_and_renews_survival(fit, external):
+def test_recalibration_keeps_the_points_and_renews_survival(fit, dev, external):
     before = fit.predict(external)
     renewed = fit.recalibrate(external)
     pd.testing.assert_frame_equal(fit.predict(external), before)
@@ -76,4 +76,5 @@ def test_recalibration_keeps_the_points_and_renews_survival(fit, external):
     assert (ratios[0]["estimate"] - 1).abs().max() < min(
         0.02, (ratios[1]["estimate"] - 1).abs().max()
     )
+    assert "Validation (apparent)" in str(renewed.validate(dev))
     assert renewed.n == len(external) and "recalibrated" in str(renewed)

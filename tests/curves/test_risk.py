@@ -56,5 +56,7 @@ def test_explain(pairs_fit, external):
         every["points"].max(),
     )
     assert "Possible totals" in str(explained)
+    with pytest.raises(ss.SurvscoreError, match="Did you mean 'Nodes'"):
+        pairs_fit.explain(external.iloc[10].rename({"nodes": "Nodes"}))
     with pytest.raises(ss.SurvscoreError, match="one patient"):
         pairs_fit.explain(external)

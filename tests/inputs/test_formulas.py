@@ -114,6 +114,8 @@ def test_interactions(data, terms):
         ("Surv(time, status) ~ age + log(time)", "is the outcome"),
         ("Surv(time, status) ~ age^2", "I(age^2)"),
         ("Surv(time, status) ~ log(nodes)", "infinite or undefined"),
+        ("Surv(time, status) ~ I(1 < nodes < 5)", "cannot be chained"),
+        ("Surv(status, time) ~ age", "The time comes first"),
         ("Surv(time, status) ~ age +", "ends too early"),
     ],
 )
@@ -137,3 +139,25 @@ def test_refused_by_name(refused, tmp_path, monkeypatch, formula, word):
 )
 def test_limits(refused, terms, word):
     refused(f"Surv(time, status) ~ {terms}", None, word)
+
+
+@pytest.mark.parametrize(
+    "formula", ["Surv(time, stage != 'IV') ~ age", "Surv(time) ~ I(stage %in% c('III', 'IV'))"]
+)
+def test_a_comparison_with_a_level_that_nobody_has(fitter, data, formula):
+    assert "compares 'stage' with 'IV', which no patient has" in fitter(formula, data).cautions[0]
+
+
+def test_an_ordered_factor_is_compared_by_its_order(fitter, data):
+    data["code"] = pd.Categorical(4 - data["stage"].str.len(), [3, 2, 1], ordered=True)
+    terms = ["code >= 1", "'1' <= code", "stage == 'III'"]
+    first, *others = (fitter(f"Surv(time, status) ~ I({t})", data).predict(data) for t in terms)
+    assert first["group"].nunique() == 2 and all(first.equals(other) for other in others)
+
+
+def test_a_status_whose_coding_changed(fitter, data, new):
+    fit = fitter(f"Surv(time, status == 1) ~ {TERMS}", data)
+    with pytest.raises(ss.SurvscoreError, match="had 0 and 1 at fitting, and now has 1 and 2"):
+        fit.validate(new.assign(status=new["status"] + 1))
+    third = new.assign(status=new["status"].mask(new.index < 9, 2))
+    assert "now has 2 too" in fit.validate(third).cautions[0]

@@ -127,7 +127,11 @@ def test_an_identifier_never_takes_over(same, refused, data):
     def numbered(table):  # numbered in order of follow-up, as registries often are
         return table.assign(id=table["time"].rank(method="first").astype(int))
 
+    def repeated(table):
+        return table.assign(id=numbered(table)["id"] // 2, entry=numbered(table)["id"].clip(2))
+
     assert "'id' looks like an identifier" in str(same("Surv(time, status) ~ .", numbered))
+    assert list(same("Surv(time, status) ~ .", repeated).summary().left_out) == ["id", "entry"]
     refused("Surv(time, status) ~ .", data.assign(id=[f"p{k}" for k in data.index]), "'- id'")
 
 
@@ -142,6 +146,16 @@ def test_constant_and_repeated_columns_are_named(same):
     fit = same("Surv(time, status) ~ .", lambda t: t.assign(site=1, again=t["age"]))
     assert fit.summary().left_out == {"site": "is constant", "again": "repeats 'age'"}
     assert "'site' is constant" in str(fit)
+
+
+def test_a_copy_of_the_time_is_named(fitter, data):
+    fit = fitter("Surv(time, status) ~ .", data.assign(months=data["time"] * 12))
+    assert "'months' orders the patients almost exactly" in fit.cautions[0]
+
+
+def test_codes_that_read_as_one_number_are_not_merged(refused, data):
+    data["code"] = data["stage"].map({"I": "1.1", "II": "1.10", "III": "1.2"})
+    refused("Surv(time, status) ~ factor(code)", data, "'1.1' and '1.10'")
 
 
 def test_a_slip_of_the_keyboard_is_named(fitter, data):

@@ -88,3 +88,9 @@ def test_a_report_tells_only_what_was_run(svm_fit, pairs_fit, external, tmp_path
         svm_fit.report(tmp_path / "mixed.html", validation=pairs_fit.validate(external))
     with pytest.raises(ss.SurvscoreError, match=r"\.html or \.docx"):
         svm_fit.report(tmp_path / "report.pdf")
+
+
+def test_a_table_too_large_for_a_page_is_split_and_loses_nothing(pairs_fit):
+    table = pairs_fit.table("risk", times=range(1, 9))
+    assert table.to_latex().count("continued") >= 2
+    assert set(latex_cells(table.to_latex())) == set(cells(table.to_html()))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import survscore as ss
-from tests.oracles import BREAST, at_thresholds, by_hand, harrell, n_steps
+from tests.oracles import BREAST, at_thresholds, by_hand, harrell, n_steps, whole_years
 
 METHODS = ["icsc", "pairs"]
 EVERYTHING = "Surv(time, event) ~ ."
@@ -90,6 +90,39 @@ def test_planted_thresholds_are_recovered(method, seed):
     points = ss.fit_ics(EVERYTHING, data, method=method, max_steps=4, cv=3).points
     found = points[points["points"] > 0].set_index("variable")["condition"].to_dict()
     assert found == {"age": ">= 60", "nodes": ">= 4", "marker": "< 2", "stage": "III"}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_sharp_thresholds_are_found_between_round_numbers(method):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"age": rng.integers(20, 90, 4000), "ph": rng.normal(7.38, 0.08, 4000)})
+    data["time"] = rng.exponential(np.exp(-1.5 * (data["age"] >= 47) - (data["ph"] < 7.33)))
+    points = ss.fit_ics("Surv(time) ~ .", data, method=method, cv=3).points
+    steps = points["points"].groupby(points["variable"]).diff().abs()
+    assert points["lower"][steps >= 2].tolist() == [47, 7.33] and steps.count() <= 4
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_times_in_whole_years(method):
+    data = whole_years(3000)
+    fit = ss.fit_ics(EVERYTHING, data, method=method, cv=3)
+    best = harrell(data["time"], data["event"], data["x"] + data["b"])
+    assert c_of(fit, data, "points", "time") > best - 0.005
+    assert c_of(fit, data, "group", "time") > best - 0.015
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_rare_but_deadly_level_gets_points_or_a_caution(method):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(
+        {"site": np.repeat(list("ABC"), [400, 194, 6]), "rare": np.arange(600) % 40 == 1}
+    )
+    risk = (data["site"] == "B") + 4 * (data["site"] == "C") + 3 * data["rare"]
+    fit = ss.fit_ics(
+        "Surv(time) ~ .", data.assign(time=rng.exponential(np.exp(-risk))), method=method
+    )
+    assert "rare" in set(fit.points["variable"])
+    assert "The 6 patients with 'site' equal to 'C' had 6 events" in " ".join(fit.cautions)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -68,3 +68,16 @@ def test_groups_and_curves_on_ones_own_cohort(card, cohort):
     assert fit.survival([3], "km").loc[3, 3] == pytest.approx(
         kaplan_meier(worst["years"], worst["event"], 3)
     )
+
+
+def test_groups_for_a_card_in_the_wrong_direction(cohort):
+    fit = ss.fit_groups(OUTCOME, cohort, score=ss.Scorecard.from_frame(paper_table()))
+    assert "Check the direction" in fit.cautions[0]
+
+
+def test_a_typed_in_condition_learns_its_levels_from_the_cohort(cohort):
+    rows = {"variable": ["I(size == '>50')"] * 2, "levels": [False, True], "points": [0, 3]}
+    fit = ss.fit_groups(OUTCOME, cohort, score=ss.Scorecard.from_frame(rows))
+    assert fit.predict({"size": [">50", "<=20"]})["points"].tolist() == [3, 0]
+    with pytest.raises(ss.SurvscoreError, match="known levels"):
+        fit.predict({"size": "over 50"})

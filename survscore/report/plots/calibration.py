@@ -10,13 +10,8 @@ from survscore.model.labels import Labels
 from survscore.report.blocks import SQUARE
 from survscore.report.plots import canvas
 
-_SERIES = [
-    (canvas.BLUE, "o"),
-    (canvas.RED, "s"),
-    (canvas.GREEN, "^"),
-    (canvas.PURPLE, "D"),
-    (canvas.ORANGE, "v"),
-]
+_COLOURS = (canvas.BLUE, canvas.RED, canvas.GREEN, canvas.PURPLE, canvas.ORANGE)
+_MARKERS = "os^DvPX"
 
 
 def plot_calibration(
@@ -34,7 +29,7 @@ def plot_calibration(
         names.append("Smoothed, with 95% CI")
         reach += [curve["predicted"].max(), curve["upper"].max()]
     for k, (name, table) in enumerate(series.items()):
-        colour, marker = _SERIES[k % len(_SERIES)]
+        colour, marker = _COLOURS[k % len(_COLOURS)], _MARKERS[k % len(_MARKERS)]
         errors = (table[["lower", "upper"]].T - table["observed"]).abs().fillna(0).to_numpy()
         style: dict[str, Any] = {"fmt": marker, "color": colour, "capsize": 2, "lw": 1}
         handles.append(ax.errorbar(table["predicted"], table["observed"], errors, **style))
