@@ -18,6 +18,7 @@ from survscore.numerics.pairs import Pairs
 Task = Callable[[Sample, Sample], Iterable[np.ndarray]]
 #: What further steps must add to the cross-validated C.
 EARNS = 0.001
+_TINY = 3  # steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,27 +97,27 @@ def standard_error(scores: np.ndarray) -> np.ndarray:
     return scores.std(axis=-1, ddof=1) / np.sqrt(scores.shape[-1])
 
 
-def _error_of_c(scores: np.ndarray, n_events: int) -> float:
-    """A few folds can agree by luck, so this is at least about the error of C on pure noise."""
-    return max(float(standard_error(scores)), 0.3 / np.sqrt(n_events))
-
-
 def beats_chance(scores: np.ndarray, n_events: int) -> bool:
-    """Three standard errors, not two, because the candidate was picked as the best of many."""
-    return bool(scores.mean() - 0.5 > 3 * _error_of_c(scores, n_events))
+    """Three standard errors, not two, because the candidate was picked as the best of many.
+
+    A few folds can agree by luck, so the error is at least about that of C on pure noise.
+    """
+    return bool(scores.mean() - 0.5 > 3 * max(standard_error(scores), 0.3 / np.sqrt(n_events)))
 
 
 def best_size(scores: np.ndarray, steps: np.ndarray, n_events: int) -> int:
     """The candidate with the highest C, or a smaller one that is shown to be within `EARNS` of it.
 
-    If even the best does not beat chance, the smallest that comes within two standard errors.
+    If even the best does not beat chance, the smallest of the tiny ones that come close.
     """
     mean = scores.mean(axis=1)
     best = int(np.lexsort((steps, -mean.round(12)))[0])
     if beats_chance(scores[best], n_events):
         close = mean[best] - mean + standard_error(scores - scores[best]) <= EARNS
     else:
-        close = mean >= mean[best] - 2 * _error_of_c(scores[best], n_events)
+        tiny = steps <= max(_TINY, steps.min())
+        close = tiny & (mean >= mean[tiny].max() - standard_error(scores[best]))
+        close |= tiny & (mean >= mean[best] - 2 * standard_error(scores[best]))
     return int(np.lexsort((-mean, steps, ~close))[0])
 
 
