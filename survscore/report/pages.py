@@ -35,4 +35,4 @@ def as_html(blocks: Sequence[Block]) -> str:
 
 
 def as_page(title: str, blocks: Sequence[Block]) -> bytes:
-    return template("report.html").render(title=title, blocks=paged(blocks, width=105)).encode()
+    return template("report.html").render(title=title, blocks=paged(blocks, width=96)).encode()

@@ -23,7 +23,7 @@ def as_word(title: str, blocks: Sequence[Block]) -> bytes:
     properties.title, properties.author, properties.comments = _clean(title)[:255], "", ""
     document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
     document.add_heading(_clean(title), 0)
-    for block in paged(blocks, width=105):
+    for block in paged(blocks, width=92):
         if isinstance(block, Heading):
             document.add_heading(_clean(block.text), 1)
         elif isinstance(block, Paragraph):
@@ -73,7 +73,7 @@ def _table(document: Any, grid: Grid) -> None:
     table = document.add_table(0, len(grid.header), "Light List")
     table.autofit = False
     needs = [
-        3 + max([*map(len, name.split()), *(min(len(row[k]), 34) for row in grid.rows), 1])
+        4 + max([*map(len, name.split()), *(min(len(row[k]), 34) for row in grid.rows), 1])
         for k, name in enumerate(grid.header)
     ]
     for column, need in zip(table.columns, needs, strict=True):
