@@ -22,7 +22,7 @@ from survscore.score.selection import Candidates, Choice
 from survscore.tuning import Plan, Search, best_size
 
 PARTS = 10
-_RATIO, _LENGTH = 1.5, 13  # of the default path of mu
+_RATIO, _LENGTH, _LONGEST_DELAY = 1.5, 13, 30  # of the default path of mu
 
 
 class _Problem:
@@ -107,16 +107,25 @@ def fit_icsc(
 
 
 def _paths(problem: _Problem, icsc: ICSc) -> list[list[tuple[Setting, Solution, int]]]:
-    """The settings worth cross-validating, each with its solution and its number of steps."""
+    """The settings worth cross-validating, each with its solution and its number of steps.
+
+    The ranking term and harsh reweighting delay the first step, so a default path keeps one
+    setting from before it, however many there are, and takes its length from there.
+    """
     paths = []
-    for path in paths_of(icsc, problem.program, _RATIO, _LENGTH, problem.growth):
+    for path in paths_of(icsc, problem.program, _RATIO, _LENGTH + _LONGEST_DELAY, problem.growth):
         trials: list[tuple[Setting, Solution, int]] = []
         for setting in path:
             (solution,) = problem.solve([setting])
             size = len(problem.steps_of(solution)[1].steps)
-            if size > icsc.overshoot * problem.options.max_steps and trials and not icsc.mu:
-                break
+            if trials and not icsc.mu:
+                if len(trials) == 1 and not (solution.steps * problem.penalised).any():
+                    continue
+                if size > icsc.overshoot * problem.options.max_steps:
+                    break
             trials.append((setting, solution, size))
+            if len(trials) == _LENGTH and not icsc.mu:
+                break
         paths.append(trials)
     return paths
 

@@ -53,7 +53,9 @@ class Rounding:
         return self.cells @ self._searched(max_points)
 
     def _by_smallest(self) -> np.ndarray:
-        weights = np.abs(self.unrounded())
+        # Each variable's last cell is for missing values, and counts only if it is printed.
+        parts = zip(self.coding.split(np.abs(self.unrounded())), self.coding.bins, strict=True)
+        weights = np.concatenate([part if bins.has_missing else part[:-1] for part, bins in parts])
         smallest = weights[weights > 1e-6 * weights.max()].min()
         heights = self.heights / smallest
         weak = (self.forced != 0) & (np.abs(heights) < 1)

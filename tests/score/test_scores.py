@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import numpy as np
@@ -165,6 +166,14 @@ def test_the_method_as_printed(dev, external):
     assert settings["gamma"] == settings["mu"] and settings["time_scale"] == "raw"
     assert fit.points["points"].abs().loc[lambda p: p > 0].min() == 1  # eq. 4
     assert c_of(fit, external, "points") < 0.42
+
+
+def test_the_printed_settings_find_steps_in_a_large_cohort(dev, external):
+    """The ranking term makes this program degenerate, and delays its first step 2,000-fold."""
+    printed = dataclasses.replace(ss.ICSc.as_printed(), a=0.01)
+    fit = ss.fit_ics(BREAST, dev, method=printed, max_points=None, cv=2)
+    assert list(fit.tuning["steps"]).count(0) == 1
+    assert c_of(fit, external, "points") > 0.62
 
 
 def test_tuning_on_a_subsample_is_stated():
