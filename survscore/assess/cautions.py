@@ -39,10 +39,13 @@ def development_cautions(model: Model, sample: Sample, options: Options) -> Iter
         yield f"With only {counted(events, 'event')}, another sample could give other results."
     yield from _misjudged_levels(model, sample)
     yield from model.grouping.cautions
-    yield from _horizon_cautions(model, sample)
+    yield from _horizon_cautions(model, sample, options.order)
 
 
-def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
+def _horizon_cautions(model: Model, sample: Sample, order: str) -> Iterator[str]:
+    moved = "Kaplan-Meier curves cross, so {} had to be pooled with a neighbour"
+    if order == "jumps":
+        moved = "order='jumps' moved the curve of {} away from Kaplan-Meier"
     group = model.groups.assign(index_of(model.rule, sample))
     sizes = np.array([table.n for table in model.curves.tables])
     curves = [model.curves.survival(model.horizons, kind) for kind in ("smooth", "step", "km")]
@@ -52,10 +55,7 @@ def _horizon_cautions(model: Model, sample: Sample) -> Iterator[str]:
         for affected, text in (
             (np.isnan(km), "the follow-up of {} has ended, so survival is missing"),
             ((at_risk < 10) & (km > 0), "fewer than 10 patients of {} are still followed"),
-            (
-                np.abs(step - km) > 0.03,
-                "Kaplan-Meier curves cross, so {} had to be pooled with a neighbour",
-            ),
+            (np.abs(step - km) > 0.03, moved),
             (
                 np.abs(smooth - step) > 0.02 + 0.7 / np.sqrt(sizes),
                 "the smooth curve of {} is far from its steps",

@@ -13,13 +13,12 @@ from survscore.numerics.hinge import Program, Setting, Solution
 
 _ROWS_PER_ROUND = 12
 # The rows are zeros and ones, and few; all of HiGHS's preparation would cost more than it saves.
-# Its perturbation of the costs must stay on: without it, the simplex cycles on the ranking term.
+# Leave its pricing and cost perturbation alone: cheaper choices cycle on ties and the ranking term.
 _OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "presolve": "off",
     "solver": "simplex",
     "simplex_scale_strategy": 0,
-    "simplex_dual_edge_weight_strategy": 0,
     "simplex_iteration_limit": 200_000,  # a solve takes hundreds; a stall must not become a hang
 }
 

@@ -168,14 +168,22 @@ def test_the_method_as_printed(dev, external):
     assert c_of(fit, external, "points") < 0.42
 
 
-def test_the_printed_settings_find_steps_in_a_large_cohort(dev, external):
+@pytest.mark.parametrize(("clock", "least"), [(np.positive, 0.62), (np.ceil, 0.58)])
+def test_the_printed_settings_find_steps_in_a_large_cohort(dev, external, clock, least):
     """The ranking term makes this program degenerate, and delays its first step 2,000-fold."""
+    dev = dev.assign(years=clock(dev["years"]))
     printed = dataclasses.replace(ss.ICSc.as_printed(), a=0.01)
     fit = ss.fit_ics(BREAST, dev, method=printed, max_points=None, cv=2)
     assert list(fit.tuning["steps"]).count(0) == 1
-    assert c_of(fit, external, "points") > 0.62
+    assert c_of(fit, external, "points") > least
 
 
 def test_tuning_on_a_subsample_is_stated():
     fit = ss.fit_ics(EVERYTHING, ss.datasets.simulate(12_000, noise=0), method="pairs", cv=2)
     assert fit.n == 12_000 and "on a random 10,000" in " ".join(str(fit.summary()).split())
+
+
+def test_a_curve_moved_by_ordered_jumps_is_not_blamed_on_crossing(dev):
+    fit = ss.fit_ics(BREAST, dev, method="pairs", order="jumps", horizons=[2, 5], cv=2)
+    said = " ".join(str(fit).split())
+    assert "order='jumps' moved the curve of" in said and "cross," not in said
