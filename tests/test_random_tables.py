@@ -8,7 +8,7 @@ import contextlib
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import survscore as ss
@@ -137,12 +137,16 @@ def test_any_table_gives_a_valid_result_or_our_error(tmp_path_factory, seed, ter
 
 
 @given(seeds, st.sampled_from(["icsc", "pairs"]))
+@example(58, "icsc")  # in these three, eq. 3 has tied optima
+@example(298, "icsc")
+@example(121729, "icsc")
 def test_row_order_names_and_time_units_change_nothing(seed, method):
     rng = np.random.default_rng(seed)
     table = random_table(rng)
     other = table.sample(frac=1, random_state=1).assign(time=lambda t: t["time"] * 365.25)
     other = other[other.columns[::-1]].rename(columns={"age": "zz", "skew": "âge à l'entrée"})
     other["site"] = other["site"].map({"a": "z", "b": "y", "c": "x", "d": "w"})
+    other["flag"] = other["flag"].map({True: "marked", False: "unmarked"})
     try:
         first = ss.fit_ics("Surv(time, status) ~ .", table, method=method, cv=3)
     except ss.SurvscoreError:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
@@ -83,7 +84,11 @@ class Coding:
 
     def matrix(self) -> IntervalMatrix:
         """A column per threshold, and per nominal level that is not too rare."""
-        return IntervalMatrix.of(self.cells, [b.block(_columns(b)) for b in self.bins])
+        blocks, first = [], 0
+        for bins, cells in zip(self.bins, self.cells.T, strict=True):
+            blocks.append(bins.block(_columns(bins, cells - first)))
+            first += len(bins.counts) + 1
+        return IntervalMatrix.of(self.cells, blocks)
 
     def trends(self, x: IntervalMatrix) -> np.ndarray:
         """The sign, on the scale of risk, that each column of `x` is held to."""
@@ -142,10 +147,16 @@ def _bins(
     return Bins(variable, thresholds, np.diff(edges), medians, has_missing, least, sharp)
 
 
-def _columns(bins: Bins) -> np.ndarray:
-    if bins.nominal:
-        return np.eye(len(bins.counts))[:, bins.counts >= bins.least]
-    return staircase(len(bins.counts))
+def _columns(bins: Bins, cells: np.ndarray) -> np.ndarray:
+    """Unordered cells are coded in the order in which the sample meets them, not by their names.
+
+    Where eq. 3 has several optima, its columns' order and signs decide which one is returned.
+    """
+    size = len(bins.counts)
+    if not bins.nominal and (size != 2 or bins.variable.trend):
+        return staircase(size)
+    met = pd.unique(cells[cells < size])
+    return np.eye(size)[:, met[bins.counts[met] >= bins.least] if bins.nominal else met[1:]]
 
 
 def _cells(all_bins: Sequence[Bins], values: Values) -> np.ndarray:
