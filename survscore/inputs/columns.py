@@ -57,7 +57,8 @@ def looks_missing(levels: Iterable[Level]) -> list[Level]:
 class Column:
     """Floats with NaN for missing; for the two categorical kinds, positions in `levels`.
 
-    `merged` holds texts such as "1.1" and "1.10" that were read as one value.
+    `merged` holds texts such as "1.1" and "1.10" that were read as one value. `padded` holds
+    texts such as "007" that were read as numbers, and get their zeros back as categories.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Column:
     values: np.ndarray
     levels: tuple[Level, ...] = ()
     merged: tuple[str, ...] = ()
+    padded: tuple[str, ...] = ()
 
     @property
     def categorical(self) -> bool:
@@ -100,7 +102,10 @@ class Column:
         if self.categorical:
             return self
         codes, distinct = pd.factorize(self.values, sort=True)
-        levels = tuple(bool(v) if self.kind == "logical" else as_level(v) for v in distinct)
+        typed = {float(text): text for text in self.padded}
+        levels = tuple(
+            bool(v) if self.kind == "logical" else typed.get(v, as_level(v)) for v in distinct
+        )
         return Column(self.name, "nominal", np.where(codes < 0, np.nan, codes), levels)
 
     def codes_in(self, levels: Sequence[Level]) -> np.ndarray:
@@ -180,7 +185,7 @@ def read_column(series: pd.Series, name: str) -> Column:
         return _levelled(name, kind, series.array.codes, list(dtype.categories))
     if dtype.kind == "m":
         return Column(
-            name, "number", (pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(float)
+            name, "number", (pd.to_timedelta(series) / np.timedelta64(1, "D")).to_numpy(float)
         )
     if dtype.kind in "biuf":
         values = series.to_numpy(dtype=float, na_value=np.nan)
@@ -196,8 +201,10 @@ def read_column(series: pd.Series, name: str) -> Column:
     column = _levelled(name, "nominal", codes, list(distinct))
     if any(isinstance(level_key(level), str) for level in column.levels):
         return column
-    truth = bool(column.levels) and all(str(level).strip() in _TRUTH for level in column.levels)
-    return Column(name, "logical" if truth else "number", column.numbers(), (), column.merged)
+    texts = [str(level).strip() for level in column.levels]
+    kind = "logical" if texts and all(text in _TRUTH for text in texts) else "number"
+    padded = tuple(text for text in texts if re.match("0[0-9]", text))
+    return Column(name, kind, column.numbers(), (), column.merged, padded)
 
 
 def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> Column:

@@ -51,9 +51,7 @@ def _input(source: Source, card: Card, labels: Labels) -> dict[str, Any]:
     name, domain = source.name, source.domain
     users = [item for item in card.items if source in item.variable.sources]
     own = [i.variable.domain.levels for i in users if parse(i.variable.expression).kind == "name"]
-    levels = next(filter(None, own), domain.levels)
-    if domain.two_codes:
-        levels = domain.codes
+    levels = next(filter(None, own), domain.codes if domain.two_codes else domain.levels)
     keys = [level_key(level) for level in domain.levels]
     choices = [
         {

@@ -158,6 +158,19 @@ def test_codes_that_read_as_one_number_are_not_merged(refused, data):
     refused("Surv(time, status) ~ factor(code)", data, "'1.1' and '1.10'")
 
 
+def test_codes_keep_their_leading_zeros(fitter, data, new, tmp_path):
+    codes = {"I": "001", "II": "020", "III": "300"}
+    data, new = (table.assign(site=table["stage"].map(codes)) for table in (data, new))
+    formula = "Surv(time, status) ~ age + nodes + factor(site)"
+    fitter(formula, data).save(tmp_path / "fit.json")
+    fit = ss.load(tmp_path / "fit.json")
+    shown = str(fit.validate(new)).split()
+    assert all(code in shown for code in codes.values())
+    expected = fitter(formula, data.astype({"site": int})).predict(new)
+    for table in (new, new.astype({"site": int})):
+        pd.testing.assert_frame_equal(fit.predict(table), expected)
+
+
 def test_a_slip_of_the_keyboard_is_named(fitter, data):
     data.loc[0, "stage"] = "II."
     assert "'stage' is 'II.' in at most two patients" in " ".join(fitter(SIMULATED, data).cautions)

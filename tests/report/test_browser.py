@@ -53,6 +53,15 @@ def test_expressions_missing_rows_and_the_survival_direction(opened, tmp_path):
     assert_agrees(opened(fit.calculator(tmp_path / "score.html")), fit, data[:300])
 
 
+def test_codes_with_leading_zeros(opened, tmp_path):
+    data = ss.datasets.simulate(600)
+    data["site"] = data["stage"].map({"I": "001", "II": "020", "III": "300"})
+    data["ward"] = np.where(data["nodes"] >= 4, "02", "01")
+    formula = "Surv(time, event) ~ age + keep(factor(site)) + keep(factor(ward))"
+    fit = ss.fit_ics(formula, data, method="pairs", cv=3)
+    assert_agrees(opened(fit.calculator(tmp_path / "score.html")), fit, data[:100])
+
+
 def test_a_typed_in_score(opened, tmp_path, external):
     card = ss.Scorecard.from_frame(paper_table(), direction="survival")
     data = external.assign(
