@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -84,10 +85,8 @@ class Coding:
 
     def matrix(self) -> IntervalMatrix:
         """A column per threshold, and per nominal level that is not too rare."""
-        blocks, first = [], 0
-        for bins, cells in zip(self.bins, self.cells.T, strict=True):
-            blocks.append(bins.block(_columns(bins, cells - first)))
-            first += len(bins.counts) + 1
+        parts = zip(self.bins, self.cells.T, _first_cells(self.bins), strict=True)
+        blocks = [bins.block(_columns(bins, cells - first)) for bins, cells, first in parts]
         return IntervalMatrix.of(self.cells, blocks)
 
     def trends(self, x: IntervalMatrix) -> np.ndarray:
@@ -97,7 +96,7 @@ class Coding:
         return trends
 
     def split(self, cell_values: np.ndarray) -> list[np.ndarray]:
-        return np.split(cell_values, np.cumsum([len(bins.counts) + 1 for bins in self.bins])[:-1])
+        return np.split(cell_values, _first_cells(self.bins)[1:])
 
     def card(self, cell_values: np.ndarray, order: Sequence[Variable]) -> Card:
         parts = zip(self.bins, self.split(cell_values), strict=True)
@@ -153,18 +152,24 @@ def _columns(bins: Bins, cells: np.ndarray) -> np.ndarray:
     Where eq. 3 has several optima, its columns' order and signs decide which one is returned.
     """
     size = len(bins.counts)
-    if not bins.nominal and (size != 2 or bins.variable.trend):
+    one_contrast = size == 2 and not bins.variable.trend
+    if not (bins.nominal or one_contrast):
         return staircase(size)
     met = pd.unique(cells[cells < size])
-    return np.eye(size)[:, met[bins.counts[met] >= bins.least] if bins.nominal else met[1:]]
+    if bins.nominal:
+        return np.eye(size)[:, met[bins.counts[met] >= bins.least]]
+    return np.eye(size)[:, met[1:]]
+
+
+def _first_cells(all_bins: Sequence[Bins]) -> list[int]:
+    """Where each variable's cells start, when those of all variables are numbered in a row."""
+    return list(accumulate((len(bins.counts) + 1 for bins in all_bins[:-1]), initial=0))
 
 
 def _cells(all_bins: Sequence[Bins], values: Values) -> np.ndarray:
     cells = np.empty((len(values[all_bins[0].variable.name]), len(all_bins)), dtype=np.int32)
-    first = 0
-    for k, bins in enumerate(all_bins):
+    for k, (bins, first) in enumerate(zip(all_bins, _first_cells(all_bins), strict=True)):
         column = values[bins.variable.name]
         cell = column if bins.nominal else np.searchsorted(bins.thresholds, column, "right")
         cells[:, k] = first + np.where(np.isnan(column), len(bins.counts), cell)
-        first += len(bins.counts) + 1
     return cells
