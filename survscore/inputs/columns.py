@@ -5,7 +5,6 @@ import difflib
 import numbers
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -57,16 +56,15 @@ def looks_missing(levels: Iterable[Level]) -> list[Level]:
 class Column:
     """Floats with NaN for missing; for the two categorical kinds, positions in `levels`.
 
-    `merged` holds texts such as "1.1" and "1.10" that were read as one value. `padded` holds
-    texts such as "007" that were read as numbers, and get their zeros back as categories.
+    `numerals` holds the texts that were read as numbers, such as "007" and "1.10", whose spelling
+    matters if the column turns out to be categories.
     """
 
     name: str
     kind: Kind
     values: np.ndarray
     levels: tuple[Level, ...] = ()
-    merged: tuple[str, ...] = ()
-    padded: tuple[str, ...] = ()
+    numerals: tuple[str, ...] = ()
 
     @property
     def categorical(self) -> bool:
@@ -102,9 +100,9 @@ class Column:
         if self.categorical:
             return self
         codes, distinct = pd.factorize(self.values, sort=True)
-        typed = {float(text): text for text in self.padded}
+        padded = {float(text): text for text in self.numerals if re.match("0[0-9]", text)}
         levels = tuple(
-            bool(v) if self.kind == "logical" else typed.get(v, as_level(v)) for v in distinct
+            bool(v) if self.kind == "logical" else padded.get(v, as_level(v)) for v in distinct
         )
         return Column(self.name, "nominal", np.where(codes < 0, np.nan, codes), levels)
 
@@ -201,10 +199,8 @@ def read_column(series: pd.Series, name: str) -> Column:
     column = _levelled(name, "nominal", codes, list(distinct))
     if any(isinstance(level_key(level), str) for level in column.levels):
         return column
-    texts = [str(level).strip() for level in column.levels]
-    kind = "logical" if texts and all(text in _TRUTH for text in texts) else "number"
-    padded = tuple(text for text in texts if re.match("0[0-9]", text))
-    return Column(name, kind, column.numbers(), (), column.merged, padded)
+    truth = bool(column.levels) and all(str(level).strip() in _TRUTH for level in column.levels)
+    return Column(name, "logical" if truth else "number", column.numbers(), (), column.numerals)
 
 
 def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> Column:
@@ -225,9 +221,6 @@ def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> 
         order.sort(key=lambda key: (isinstance(key, str), key))
     position = {key: k for k, key in enumerate(order)}
     recoded = np.array([position.get(key, np.nan) for key in keys] + [np.nan], dtype=float)
-    spellings = defaultdict(set)
-    for key, level in zip(keys, levels, strict=True):
-        if isinstance(level, str) and _NUMBER.fullmatch(level.strip()):
-            spellings[key].add(level.strip())
-    merged = next((tuple(sorted(same)) for same in spellings.values() if len(same) > 1), ())
-    return Column(name, kind, recoded[codes], tuple(unique[key] for key in order), merged)
+    texts = (level.strip() for level in levels if isinstance(level, str))
+    numerals = tuple(filter(_NUMBER.fullmatch, texts))
+    return Column(name, kind, recoded[codes], tuple(unique[key] for key in order), numerals)

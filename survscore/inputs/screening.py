@@ -61,11 +61,15 @@ def check_levels(column: Column, declared: bool) -> None:
 
 
 def check_spellings(column: Column) -> None:
-    if column.merged:
-        raise SurvscoreError(
-            f"Column '{column.name}' has the levels {listed(column.merged)}, which read as the "
-            f"same number. If they differ, give them letters; otherwise spell them one way."
-        )
+    spellings: dict[float, set[str]] = defaultdict(set)
+    for text in column.numerals:
+        spellings[float(text)].add(text)
+    for same in spellings.values():
+        if len(same) > 1:
+            raise SurvscoreError(
+                f"Column '{column.name}' has the levels {listed(sorted(same))}, which read as the "
+                f"same number. If they differ, give them letters; otherwise spell them one way."
+            )
 
 
 def check_markers(factor: Factor, column: Column) -> None:
