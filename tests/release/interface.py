@@ -1,0 +1,128 @@
+"""The public interface as plain data: `python -m tests.release.interface` records a release.
+
+Run it once, on the commit that is released. A recorded file is never written again.
+"""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+
+import survscore as ss
+from tests.oracles import paper_table
+from tests.storage.make_files import patients
+
+OUTCOME = "Surv(rfstime, status)"
+TERMS = f"{OUTCOME} ~ nodes + pgr + factor(grade)"
+QUICK = {"cv": 3, "horizons": [730, 1825], "max_groups": 3}
+
+
+def arguments(function):
+    """Each argument's name, whether it can be given by position, and its default."""
+    return [
+        [p.name, p.kind is not p.KEYWORD_ONLY, None if p.default is p.empty else repr(p.default)]
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self" and not p.name.startswith("_")
+    ]
+
+
+def described(value):
+    if isinstance(value, pd.DataFrame):
+        return {"columns": [str(name) for name in value], "index": value.index.name}
+    if callable(value):
+        return {"arguments": arguments(value)}
+    if isinstance(value, dict):
+        return {"keys": list(value)}
+    return {"type": type(value).__name__}
+
+
+def table_names(result):
+    try:
+        result.table("?")
+    except ss.SurvscoreError as error:
+        return re.findall(r"'(\w+)'", str(error).partition(" must be ")[2])
+
+
+def results():
+    """One of everything that a public function or method returns."""
+    data, new = patients()[::2], patients()[1::2]
+    card = ss.Scorecard.from_frame(paper_table(), direction="survival")
+    fits = {
+        "icsc": ss.fit_ics(TERMS, data, **QUICK),
+        "pairs": ss.fit_ics(TERMS, data, method="pairs", **QUICK),
+        "svm": ss.fit_svm(TERMS, data, alpha=[0.01, 1], **QUICK),
+        "index": ss.fit_groups(f"{OUTCOME} ~ nodes", data, **QUICK),
+        "typed": ss.fit_groups(OUTCOME, data, score=card, **QUICK),
+    }
+    found = dict(fits)
+    for name, fit in fits.items():
+        found[f"{name}.summary()"] = fit.summary()
+        found[f"{name}.predict()"] = fit.predict(new)
+        found[f"{name}.predict(by='points')"] = fit.predict(new, by="points")
+        found[f"{name}.risk_table()"] = fit.risk_table()
+    for name in ("pairs", "svm"):
+        found[f"{name}.validate()"] = fits[name].validate(new, subgroups="meno")
+        found[f"{name}.compare_cox()"] = fits[name].compare_cox(new)
+        found[f"{name}.bootstrap()"] = fits[name].bootstrap(2)
+    curves = ss.ordered_survival(data["rfstime"], data["status"], data["grade"], horizons=730)
+    outcome = data["rfstime"], data["status"]
+    x, y = data[["nodes", "pgr"]], data[["rfstime", "status"]]
+    return found | {
+        "pairs.explain()": fits["pairs"].explain(new.iloc[0]),
+        "pairs.table()": fits["pairs"].table("points"),
+        "curves": curves,
+        "curves.survival()": curves.survival(),
+        "card": card,
+        "card.predict()": card.predict(new),
+        "card.validate()": card.validate(new, outcome=OUTCOME),
+        "estimate": ss.metrics.concordance(*outcome, data["nodes"]),
+        "test": ss.metrics.log_rank(*outcome, data["grade"]),
+        "settings": ss.ICSc(),
+        "score estimator": ss.estimators.IntervalCodedScore(method="pairs", cv=3).fit(x, y),
+        "svm estimator": ss.estimators.SurvivalSVM().fit(x, y),
+        "rotterdam_gbsg()": ss.datasets.rotterdam_gbsg()[0],
+        **{
+            f"{name}()": getattr(ss.datasets, name)()
+            for name in ("gbsg", "lung", "rotterdam", "simulate", "veteran")
+        },
+    }
+
+
+def members(result):
+    """Public attributes and methods, without those that scikit-learn supplies."""
+    from sklearn.base import BaseEstimator
+
+    inherited = dir(BaseEstimator) if isinstance(result, BaseEstimator) else []
+    return [name for name in dir(result) if name[0] != "_" and name not in inherited]
+
+
+def interface():
+    found = {}
+    for module in (ss, ss.metrics, ss.datasets, ss.estimators):
+        for name in module.__all__:
+            value = getattr(module, name)
+            if isinstance(value, type) and issubclass(value, Exception):
+                found[f"{module.__name__}.{name}"] = {"keys": [k.__name__ for k in value.__mro__]}
+            else:
+                found[f"{module.__name__}.{name}"] = described(value)
+    for name, result in results().items():
+        found[name] = described(result)
+        if isinstance(result, pd.DataFrame):
+            continue
+        for member in members(result):
+            found[f"{name}.{member}"] = described(getattr(result, member))
+        if hasattr(result, "table"):
+            found[f"{name}: tables"] = {"keys": table_names(result)}
+        for member in members(result):
+            frame = getattr(result, member)
+            for column in {"metric", "model", "test"} & set(getattr(frame, "columns", ())):
+                found[f"{name}.{member}: {column}"] = {"keys": frame[column].unique().tolist()}
+    return found
+
+
+if __name__ == "__main__":
+    lines = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(interface().items())]
+    with (Path(__file__).parent / f"{ss.__version__}.json").open("x") as file:
+        file.write("{\n" + ",\n".join(lines) + "\n}\n")
