@@ -200,9 +200,7 @@ class SurvivalSVM(_Survival):
             (self._machine,) = fit_machines(x, time, event, svm, svm.alpha, nominal, rows)
         else:
             data = _with_outcome(table, time, event)
-            sample = learn_sample(
-                parse_formula(f"{_OUTCOME} ~ .", data), data, "raise", screen=False
-            )
+            sample = learn_sample(parse_formula(f"{_OUTCOME} ~ .", data), data, "raise", unused={})
             options = Options(svm, (), 1, 0, None, "curves", "raise", self.cv, self.seed)
             self._index = fit_index(sample, svm, options, Run())[0]
             self._machine = self._index.machine

@@ -18,7 +18,7 @@ from survscore.inputs.sample import Sample, learn_sample
 from survscore.model.frames import warn_of_unknown
 from survscore.model.labels import Labels
 from survscore.model.prognosis import GivenIndex, Model, Rule, sample_for
-from survscore.model.record import Developed
+from survscore.model.record import Developed, TypedCard
 from survscore.results.curves import OrderedSurvival
 from survscore.results.fit import Fit
 from survscore.results.score_fit import ScoreFit
@@ -29,6 +29,7 @@ from survscore.score.fit import fit_card
 from survscore.score.typed import with_sources
 from survscore.storage import saved
 from survscore.storage.files import PathLike
+from survscore.storage.fingerprints import recognises
 from survscore.svm.index import SvmIndex, fit_index
 from survscore.svm.kernels import check_rows
 
@@ -299,7 +300,7 @@ def load(path: PathLike, *, data: Any = None) -> Any:
     137
     """
     content = saved.load(path)
-    if isinstance(content, saved.TypedCard):
+    if isinstance(content, TypedCard):
         return Scorecard(content.card, content.labels)
     kind = {Card: ScoreFit, SvmIndex: SvmFit}.get(type(content.model.rule), Fit)
     return kind(content, None if data is None else _training_rows(content, as_table(data)), develop)
@@ -308,7 +309,9 @@ def load(path: PathLike, *, data: Any = None) -> Any:
 def _learn(formula: str, table: pd.DataFrame, options: Options) -> Sample:
     method = options.method
     screen = method is not None and getattr(method, "kernel", None) != "precomputed"
-    return learn_sample(parse_formula(formula, table), table, options.missing, screen=screen)
+    return learn_sample(
+        parse_formula(formula, table), table, options.missing, unused=None if screen else {}
+    )
 
 
 def _fitted(
@@ -328,10 +331,12 @@ def _fitted(
 def _training_rows(fit: Developed, table: pd.DataFrame) -> Sample:
     record = fit.record
     if record.origin == "fitted":
-        sample = _learn(record.intake.formula, table, record.options)
+        # The file says what was left out, whatever this release would think of those columns.
+        formula = parse_formula(record.intake.formula, table)
+        sample = learn_sample(formula, table, record.options.missing, unused=record.intake.left_out)
     else:
         sample = sample_for(fit.model.rule, record.intake.outcome, table)
-    if sample.fingerprint() != record.fingerprint:
+    if not recognises(record.fingerprint, sample):
         raise SurvscoreError(
             f"This is not the table that the model was fitted on, which had {record.cohort.n:,} "
             f"usable rows; this one has {len(sample):,}, and they differ. To use other patients, "

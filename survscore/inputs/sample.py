@@ -70,19 +70,23 @@ class Sample:
         return replace(self, values=values, **parts)
 
     def fingerprint(self) -> str:
-        """Recognises the same patients again, also after a trip through a CSV file."""
-        digest = hashlib.sha256()
-        for column in (self.time, self.event, *(self.values[k] for k in sorted(self.values))):
-            digest.update(
-                np.nan_to_num(np.clip(column, -1e30, 1e30) + 0.0, nan=-1.5).astype("<f4").tobytes()
-            )
-        return digest.hexdigest()
+        """Recognises the same patients in any order, also after a trip through a CSV file.
+
+        Saved files hold it, so it may not change.
+        """
+        columns = [self.time, self.event, *(self.values[name] for name in sorted(self.values))]
+        finite = np.nan_to_num(np.clip(np.column_stack(columns), -1e30, 1e30) + 0.0, nan=-1.5)
+        rows = np.ascontiguousarray(finite, dtype="<f4").view(f"S{4 * len(columns)}")
+        return hashlib.sha256(np.sort(rows.ravel()).tobytes()).hexdigest()
 
 
 def learn_sample(
-    formula: Formula, table: pd.DataFrame, missing: str, *, screen: bool = True
+    formula: Formula, table: pd.DataFrame, missing: str, *, unused: dict[str, str] | None = None
 ) -> Sample:
-    """Read a development table. With `screen`, useless predictors are named and left out."""
+    """Read a development table, leaving out the predictors in `unused`, each for its reason.
+
+    Unless `unused` is given, the predictors are screened for useless ones.
+    """
     time, event, outcome, cautions = formula.outcome.read(table)
     raw = raw_columns((factor.expression for factor in formula.factors), table)
     for column in raw.values():
@@ -104,7 +108,10 @@ def learn_sample(
         )
         coded = domain.conform(column).values
         cautions += absent_levels(parse(factor.expression), raw)
-        reason = screening.reason_to_leave_out(variable, coded, patterns) if screen else None
+        if unused is None:
+            reason = screening.reason_to_leave_out(variable, coded, patterns)
+        else:
+            reason = unused.get(factor.name)
         if reason and factor.keep:
             raise SurvscoreError(f"keep({factor.name}) cannot be met: '{factor.name}' {reason}.")
         if reason:

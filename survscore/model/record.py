@@ -9,6 +9,7 @@ from survscore.inputs.sample import Intake
 from survscore.model.labels import Labels
 from survscore.model.prognosis import Model
 from survscore.numerics.kaplan_meier import Z95
+from survscore.score.card import Card
 
 
 @dataclass(frozen=True)
@@ -102,4 +103,12 @@ class Developed:
 
     model: Model
     record: Record
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class TypedCard:
+    """A published score, with no cohort behind it."""
+
+    card: Card
     labels: Labels

@@ -15,6 +15,7 @@ from survscore.inputs.outcome import Outcome
 from survscore.model import frames
 from survscore.model.labels import Labels
 from survscore.model.prognosis import sample_for
+from survscore.model.record import TypedCard
 from survscore.report.blocks import Block, Heading, cautions
 from survscore.report.tables import score as score_tables
 from survscore.report.tables import validation as validation_tables
@@ -119,7 +120,7 @@ class Scorecard(Printable):
 
     def save(self, path: PathLike) -> Path:
         """Write JSON that `load` reads."""
-        return saved.save(saved.TypedCard(self._card, self._labels), path)
+        return saved.save(TypedCard(self._card, self._labels), path)
 
     def _blocks(self) -> list[Block]:
         return [score_tables.points(self._card, None, self._labels)]

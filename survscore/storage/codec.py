@@ -1,10 +1,8 @@
-"""Frozen dataclasses to plain JSON values and back, checked against their annotations.
+"""The objects of `schema.py` to plain JSON values and back, checked against their annotations.
 
-The fields of the saved classes are the file format, so renaming one needs a new format version and
-a migration. Only classes that an annotation names are ever built: a file cannot choose code to run.
+Only the kinds that the schema names are ever built: a file cannot choose code to run.
 """
 
-import dataclasses
 import math
 import types
 import typing
@@ -13,6 +11,8 @@ from functools import cache
 from typing import Any, Literal
 
 import numpy as np
+
+from survscore.storage.schema import BY_HOLDER, BY_TAG
 
 _SPECIAL = ("nan", "inf", "-inf")
 _DTYPES = {"float": np.float64, "int": np.int64}
@@ -23,9 +23,8 @@ class MismatchError(ValueError):
 
 
 def encode(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return {"type": type(value).__name__, **fields}
+    if kind := BY_HOLDER.get(type(value)):
+        return {"type": kind.tag, **{key: encode(getattr(value, key)) for key in kind.keys}}
     if isinstance(value, np.ndarray):
         dtype = "float" if value.dtype.kind == "f" else "int"
         return {
@@ -62,8 +61,9 @@ def _fits(value: Any, kind: Any) -> bool:
         return isinstance(value, list)
     if origin is dict or kind is np.ndarray:
         return isinstance(value, dict)
-    if dataclasses.is_dataclass(kind):
-        return isinstance(value, dict) and value.get("type") == getattr(kind, "__name__", None)
+    if isinstance(value, dict):
+        tagged = BY_TAG.get(str(value.get("type")))
+        return tagged is not None and issubclass(tagged.holder, kind)
     if kind is float:
         return type(value) in (int, float) or value in _SPECIAL
     return type(value) is kind
@@ -80,11 +80,11 @@ def _build(value: Any, kind: Any, path: str) -> Any:
     if kind is np.ndarray:
         _expect_keys(value, {"dtype", "shape", "values"}, path)
         return np.array(value["values"], dtype=_DTYPES[value["dtype"]]).reshape(value["shape"])
-    if dataclasses.is_dataclass(kind):
-        hints = _hints(typing.cast(Any, kind))
-        _expect_keys(value, {"type", *hints}, path)
-        fields = {name: decode(value[name], hint, f"{path}.{name}") for name, hint in hints.items()}
-        return typing.cast(Any, kind)(**fields)
+    if isinstance(value, dict):
+        tagged = BY_TAG[value["type"]]
+        given, hints = {**tagged.defaults, **value}, _hints(tagged.holder)
+        _expect_keys(given, {"type", *tagged.keys}, path)
+        return tagged.holder(**{k: decode(given[k], hints[k], f"{path}.{k}") for k in tagged.keys})
     return float(value) if kind is float and isinstance(value, str) else value
 
 
@@ -97,5 +97,4 @@ def _expect_keys(value: dict[str, Any], keys: set[str], path: str) -> None:
 
 @cache
 def _hints(kind: Any) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind)
-    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+    return typing.get_type_hints(kind)

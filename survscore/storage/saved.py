@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +11,14 @@ from survscore.errors import SurvscoreError, counted, warn
 from survscore.inputs import limits
 from survscore.inputs.expressions import names_in
 from survscore.inputs.syntax import parse
-from survscore.model.labels import Labels
-from survscore.model.record import Developed
+from survscore.model.record import Developed, TypedCard
 from survscore.score.card import Card
 from survscore.storage.codec import decode, encode
 from survscore.storage.files import PathLike, write_atomically
+from survscore.storage.upgrades import VERSION, upgraded
 from survscore.svm.index import SvmIndex
 
-FORMAT, VERSION = "survscore", 1
-
-
-@dataclass(frozen=True)
-class TypedCard:
-    """A published score, with no cohort behind it."""
-
-    card: Card
-    labels: Labels
+FORMAT = "survscore"
 
 
 def save(content: Developed | TypedCard, path: PathLike) -> Path:
@@ -77,7 +68,7 @@ def load(path: PathLike) -> Developed | TypedCard:
             raise ValueError("its header is not as survscore writes it")
         if _checksum(envelope["content"]) != envelope["sha256"]:
             raise ValueError("its content does not match its checksum")
-        content = decode(envelope["content"], Developed | TypedCard, "content")
+        content = decode(upgraded(envelope["content"], version), Developed | TypedCard, "content")
         _try_out(content)
         return content
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:

@@ -1,6 +1,8 @@
+import dataclasses
 import json
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 import pytest
 
 import survscore as ss
-from survscore.storage import saved
+from survscore.storage import saved, schema
 from tests.storage.make_files import KINDS, patients
 
 FILES = sorted((Path(__file__).parent / "files").glob("v*/*.json"))
@@ -83,7 +85,7 @@ def test_only_a_kernel_svm_holds_predictors(tmp_path):
         (lambda text: text[: len(text) // 2], "not complete JSON"),
         (lambda text: "[" * 100_000, "not complete JSON"),
         (lambda text: "[1, 2]", "not a file saved by survscore"),
-        (lambda text: text.replace('"version": 1', '"version": 99', 1), "newer survscore"),
+        (lambda text: text.replace('"version": 2', '"version": 99', 1), "newer survscore"),
         (lambda text: text.replace('"points": [', '"points": [1, ', 1), "checksum"),
     ],
 )
@@ -104,12 +106,40 @@ def test_a_damaged_or_newer_file(path, damage, message):
 )
 def test_content_is_checked_even_under_a_right_checksum(path, monkeypatch, change, message):
     monkeypatch.chdir(path.parent)
-    file = json.loads(path.read_text())
-    change(file["content"]["model"]["rule"]["items"][0])
-    path.write_text(json.dumps({**file, "sha256": saved._checksum(file["content"])}))
+    rewritten(path, lambda content: change(content["model"]["rule"]["items"][0]))
     with pytest.raises(ss.SurvscoreError, match=message):
         ss.load(path)
     assert list(path.parent.iterdir()) == [path]
+
+
+def rewritten(path, change):
+    file = json.loads(path.read_text())
+    change(file["content"])
+    path.write_text(json.dumps({**file, "sha256": saved._checksum(file["content"])}))
+    return path
+
+
+def test_the_schema_saves_every_field_under_a_tag_of_its_own():
+    for kind in schema.KINDS:
+        assert sorted(kind.keys) == sorted(f.name for f in dataclasses.fields(kind.holder))
+        assert kind.tag != kind.holder.__name__
+    assert len(schema.BY_TAG) == len(schema.BY_HOLDER) == len(schema.KINDS)
+
+
+def test_an_absent_field_takes_its_default_or_is_named(path, pairs_fit):
+    def without_defaults(content):
+        content["labels"] = {"type": "labels"}
+        del content["model"]["earlier"], content["model"]["rule"]["items"][0]["missing"]
+
+    assert str(ss.load(rewritten(path, without_defaults))) == str(pairs_fit)
+    with pytest.raises(ss.SurvscoreError, match=r"missing or unknown fields.*'cuts'"):
+        ss.load(rewritten(path, lambda content: content["model"]["groups"].pop("cuts")))
+
+
+def test_a_version_1_label_that_reads_like_a_tag_stays_as_typed(tmp_path):
+    path = Path(shutil.copy(FILES[0].with_name("card.json"), tmp_path))
+    rewritten(path, lambda content: content["labels"]["variables"].update(type="Model"))
+    assert '"type": "Model"' in ss.load(path).save(path).read_text()
 
 
 def test_a_file_past_the_limit_is_not_read(path):

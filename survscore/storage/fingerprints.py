@@ -1,0 +1,47 @@
+"""Recognising the training rows of a saved result, by the method of the release that saved it."""
+
+import hashlib
+
+import numpy as np
+
+from survscore.inputs.sample import Sample
+
+#: Marks a fingerprint from format version 1.
+FIRST_METHOD = "1:"
+
+
+def recognises(fingerprint: str, sample: Sample) -> bool:
+    if fingerprint.startswith(FIRST_METHOD):
+        return fingerprint == FIRST_METHOD + _first_fingerprint(sample)
+    return fingerprint == sample.fingerprint()
+
+
+def _first_fingerprint(sample: Sample) -> str:
+    """Frozen. It hashed the rows in the order that 0.1.0 gave them, so it repeats that order."""
+    as_given = np.argsort(sample.row)
+    time, event = sample.time[as_given], sample.event[as_given]
+    values = {name: column[as_given] for name, column in sample.values.items()}
+    outcome = 2 * np.unique(time, return_inverse=True)[1] + ~event
+    outcome_hash = _split_mix(outcome + 1)
+    content = np.zeros(len(time), dtype=np.uint64)
+    for variable in sample.variables:
+        distinct, rank = np.unique(values[variable.name], return_inverse=True)
+        key = rank.astype(np.uint64)
+        if variable.domain.kind == "nominal" or len(distinct) == 2:
+            totals = np.zeros(len(distinct), dtype=np.uint64)
+            np.add.at(totals, rank, outcome_hash)
+            key = totals[rank]
+        content += _split_mix(key + _split_mix(key + outcome_hash).sum())
+    order, digest = np.lexsort((content, outcome)), hashlib.sha256()
+    for column in (time, event, *(values[name] for name in sorted(values))):
+        finite = np.nan_to_num(np.clip(column[order], -1e30, 1e30) + 0.0, nan=-1.5)
+        digest.update(finite.astype("<f4").tobytes())
+    return digest.hexdigest()
+
+
+def _split_mix(numbers: np.ndarray) -> np.ndarray:
+    """SplitMix64's last step, which 0.1.0 took from pandas. pandas is free to change its hash."""
+    bits = numbers.astype(np.uint64)
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)

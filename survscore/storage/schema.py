@@ -1,0 +1,103 @@
+"""The saved format: each kind of object's tag and keys. docs/file-format.md describes it.
+
+This table is the format, and the classes only hold it in memory. A key that came later has a
+default, which is what a file without it means.
+"""
+
+from typing import Any, NamedTuple
+
+from survscore.curves.family import Curves, Steps
+from survscore.curves.risk import Period, RiskModel
+from survscore.curves.smoothing import Smooth
+from survscore.groups.grouping import Groups
+from survscore.inputs.design import Design, Part
+from survscore.inputs.options import ICSc, Options, ScoreOptions, SvmOptions
+from survscore.inputs.outcome import Outcome
+from survscore.inputs.sample import Intake
+from survscore.inputs.variables import Domain, Source, Variable
+from survscore.model.labels import Labels, LevelLabel
+from survscore.model.prognosis import GivenIndex, Model, Origin
+from survscore.model.record import Cohort, Developed, Estimate, Record, Tally, Trait, TypedCard
+from survscore.numerics.cox import Cox
+from survscore.numerics.kaplan_meier import KaplanMeier
+from survscore.score.card import Card, Item
+from survscore.svm.index import SvmIndex
+from survscore.svm.kernels import Kernel
+from survscore.svm.machine import Machine
+from survscore.tuning import Search, Tuning
+
+
+class Kind(NamedTuple):
+    tag: str
+    holder: Any
+    keys: tuple[str, ...]
+    defaults: dict[str, Any]
+
+
+def _kind(tag: str, holder: type, required: str, /, **defaults: Any) -> Kind:
+    return Kind(tag, holder, (*required.split(), *defaults), defaults)
+
+
+KINDS = (
+    # What a file holds
+    _kind("result", Developed, "model record labels"),
+    _kind("published_score", TypedCard, "card labels"),
+    _kind("labels", Labels, "", variables={}, units={}, levels={}, time=""),
+    _kind("level_label", LevelLabel, "level label"),
+    # How a patient gets an index
+    _kind("points", Card, "items direction"),
+    _kind("item", Item, "variable thresholds points", missing=None),
+    _kind("svm", SvmIndex, "design machine"),
+    _kind("design", Design, "variables columns", fill={}),
+    _kind("design_part", Part, "variable", level=None, missing=False),
+    _kind("machine", Machine, "kernel weights support alpha"),
+    _kind("kernel", Kernel, "name shift spread nominal gamma degree"),
+    _kind("given_index", GivenIndex, "variable sign"),
+    _kind("variable", Variable, "name expression domain sources", trend=0, keep=False, cuts=None),
+    _kind("column", Source, "name domain"),
+    _kind("domain", Domain, "kind levels low high whole"),
+    # What the index means
+    _kind("model", Model, "rule groups curves risk search grouping", unrounded=None, earlier=[]),
+    _kind("groups", Groups, "cuts sign"),
+    _kind("curves", Curves, "steps smooth horizons"),
+    _kind("step_curves", Steps, "tables", solved=None),
+    _kind("smooth_curves", Smooth, "time survival width gamma"),
+    _kind("life_table", KaplanMeier, "time at_risk events n last_time"),
+    _kind("risk_model", RiskModel, "periods sign last_time"),
+    _kind("period", Period, "cox knots rising"),
+    _kind(
+        "regression",
+        Cox,
+        "coef covariance centre loglik time hazard hazard_variance hazard_gradient",
+    ),
+    _kind("earlier_cohort", Origin, "groups tables"),
+    # How it was made
+    _kind("search", Search, "", settings={}, tuning=None, objective=None, cautions=[]),
+    _kind("tuning", Tuning, "candidates scores chosen n_rows n_events"),
+    _kind(
+        "record",
+        Record,
+        "origin options intake cohort cells totals concordance group_concordance hazard_ratios "
+        "cautions fingerprint versions",
+    ),
+    _kind(
+        "options",
+        Options,
+        "method grouping max_groups min_group_events horizons order missing cv seed",
+    ),
+    _kind("score_options", ScoreOptions, "icsc max_steps max_points max_variables direction"),
+    _kind(
+        "icsc_settings",
+        ICSc,
+        "gamma mu a epsilon reweightings quantile overshoot time_scale rounding solver",
+    ),
+    _kind("svm_options", SvmOptions, "alpha rank_ratio kernel loss scale gamma degree"),
+    _kind("intake", Intake, "formula outcome variables terms n_dropped missing left_out cautions"),
+    _kind("outcome", Outcome, "time status event_code", seen={}),
+    _kind("cohort", Cohort, "n n_events n_dropped median_follow_up traits"),
+    _kind("trait", Trait, "variable quartiles counts missing"),
+    _kind("tally", Tally, "values n events"),
+    _kind("estimate", Estimate, "estimate se lower upper", note=""),
+)
+BY_TAG = {kind.tag: kind for kind in KINDS}
+BY_HOLDER = {kind.holder: kind for kind in KINDS}

@@ -1,0 +1,72 @@
+"""A step per format version, from its plain JSON content to that of the next version."""
+
+from collections.abc import Callable
+from typing import Any
+
+from survscore.storage.fingerprints import FIRST_METHOD
+
+_TAGS_OF_1 = {
+    "Card": "points",
+    "Cohort": "cohort",
+    "Cox": "regression",
+    "Curves": "curves",
+    "Design": "design",
+    "Developed": "result",
+    "Domain": "domain",
+    "Estimate": "estimate",
+    "GivenIndex": "given_index",
+    "Groups": "groups",
+    "ICSc": "icsc_settings",
+    "Intake": "intake",
+    "Item": "item",
+    "KaplanMeier": "life_table",
+    "Kernel": "kernel",
+    "Labels": "labels",
+    "LevelLabel": "level_label",
+    "Machine": "machine",
+    "Model": "model",
+    "Options": "options",
+    "Origin": "earlier_cohort",
+    "Outcome": "outcome",
+    "Part": "design_part",
+    "Period": "period",
+    "Record": "record",
+    "RiskModel": "risk_model",
+    "ScoreOptions": "score_options",
+    "Search": "search",
+    "Smooth": "smooth_curves",
+    "Source": "column",
+    "Steps": "step_curves",
+    "SvmIndex": "svm",
+    "SvmOptions": "svm_options",
+    "Tally": "tally",
+    "Trait": "trait",
+    "Tuning": "tuning",
+    "TypedCard": "published_score",
+    "Variable": "variable",
+}
+
+
+def _from_1(value: Any) -> Any:
+    """Version 1 tagged each object with the name of the class that wrote it."""
+    if isinstance(value, list):
+        return [_from_1(entry) for entry in value]
+    if not isinstance(value, dict) or value.keys() == {"dtype", "shape", "values"}:
+        return value
+    tag = _TAGS_OF_1.get(str(value.get("type")))
+    if tag == "labels":  # the user's own words, in which a column may well be named "type"
+        return {**value, "type": tag, "levels": _from_1(value["levels"])}
+    content = {key: _from_1(entry) for key, entry in value.items()}
+    if tag == "record":
+        content["fingerprint"] = FIRST_METHOD + content["fingerprint"]
+    return content if tag is None else {**content, "type": tag}
+
+
+_STEPS: dict[int, Callable[[Any], Any]] = {1: _from_1}
+VERSION = max(_STEPS) + 1
+
+
+def upgraded(content: Any, version: int) -> Any:
+    for step in range(version, VERSION):
+        content = _STEPS[step](content)
+    return content
