@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from survscore import metrics
 from survscore.errors import SurvscoreError, listed
+from survscore.fits.svm_fit import SvmFit
 from survscore.fitting import fit_ics, fit_svm
 from survscore.inputs.columns import as_table
 from survscore.inputs.formula import parse_formula
@@ -20,10 +21,9 @@ from survscore.inputs.options import ICSc, Options, Run, SvmOptions
 from survscore.inputs.outcome import check_aligned, read_vectors
 from survscore.inputs.sample import learn_sample
 from survscore.model.frames import index_column
-from survscore.results.svm_fit import SvmFit
-from survscore.svm.index import fit_index
 from survscore.svm.kernels import check_precomputed, check_rows
 from survscore.svm.machine import fit_machines
+from survscore.svm.rule import fit_index
 
 __all__ = ["IntervalCodedScore", "SurvivalSVM"]
 

@@ -5,33 +5,34 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from survscore.assess.development import record_of
-from survscore.assess.overlay import Overlay
 from survscore.curves.family import fit_curves
+from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
+from survscore.fits.fit import Fit
+from survscore.fits.score_fit import ScoreFit
+from survscore.fits.scorecard import Scorecard
+from survscore.fits.svm_fit import SvmFit
 from survscore.inputs import checks
 from survscore.inputs.columns import as_table
 from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import ICSc, Options, Run, ScoreOptions, SvmOptions
 from survscore.inputs.outcome import Outcome, read_vectors
 from survscore.inputs.sample import Sample, learn_sample
+from survscore.model.development import record_of
 from survscore.model.frames import warn_of_unknown
+from survscore.model.given import GivenRule
 from survscore.model.labels import Labels
-from survscore.model.prognosis import GivenIndex, Model, Rule, sample_for
-from survscore.model.record import Developed, TypedCard
+from survscore.model.model import Model, Rule, sample_for
+from survscore.model.record import Developed, LabelledRule
 from survscore.results.curves import OrderedSurvival
-from survscore.results.fit import Fit
-from survscore.results.score_fit import ScoreFit
-from survscore.results.scorecard import Scorecard
-from survscore.results.svm_fit import SvmFit
-from survscore.score.card import Card
 from survscore.score.fit import fit_card
+from survscore.score.points_rule import PointsRule
 from survscore.score.typed import with_sources
 from survscore.storage import saved
 from survscore.storage.files import PathLike
 from survscore.storage.fingerprints import recognises
-from survscore.svm.index import SvmIndex, fit_index
 from survscore.svm.kernels import check_rows
+from survscore.svm.rule import SvmRule, fit_index
 
 Result = TypeVar("Result", bound=Fit)
 
@@ -227,7 +228,7 @@ def fit_groups(
     )
     if score is None:
         sample = _learn(formula, as_table(data), options)
-        return _fitted(Fit, sample, options, GivenIndex.of(sample, direction), Run())
+        return _fitted(Fit, sample, options, GivenRule.of(sample, direction), Run())
     if not isinstance(score, Scorecard) or direction not in (None, score._card.direction):
         raise SurvscoreError("score must be a Scorecard, and takes its direction in from_frame().")
     card = with_sources(score._card, as_table(data))
@@ -300,9 +301,9 @@ def load(path: PathLike, *, data: Any = None) -> Any:
     137
     """
     content = saved.load(path)
-    if isinstance(content, TypedCard):
+    if isinstance(content, LabelledRule):
         return Scorecard(content.card, content.labels)
-    kind = {Card: ScoreFit, SvmIndex: SvmFit}.get(type(content.model.rule), Fit)
+    kind = {PointsRule: ScoreFit, SvmRule: SvmFit}.get(type(content.model.rule), Fit)
     return kind(content, None if data is None else _training_rows(content, as_table(data)), develop)
 
 

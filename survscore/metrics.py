@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from survscore.assess import by_group, calibration, discrimination
-from survscore.assess.by_group import ChiSquare
-from survscore.assess.censoring import Horizon
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks
 from survscore.inputs.outcome import read_vectors
-from survscore.model.record import Estimate
-from survscore.numerics.pairs import Pairs
+from survscore.measures import by_group, calibration, discrimination
+from survscore.survival.estimate import ChiSquare, Estimate
+from survscore.survival.horizon import Horizon
+from survscore.survival.pairs import Pairs
 
 __all__ = [
     "ChiSquare",

@@ -5,18 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from survscore.curves.smoothing import Smooth, smooth_curves
+from survscore.curves.smooth_curves import SmoothCurves, smooth_curves
 from survscore.curves.steps import event_times, ordered_steps, solved_steps
 from survscore.errors import SurvscoreError
 from survscore.inputs.options import Options
-from survscore.numerics.kaplan_meier import KaplanMeier, by_group
+from survscore.survival.life_table import LifeTable, by_group
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class StepCurves:
     """Life tables, lowest risk first. `solved` holds the steps where a solver gave them."""
 
-    tables: tuple[KaplanMeier, ...]
+    tables: tuple[LifeTable, ...]
     solved: np.ndarray | None
 
     @cached_property
@@ -40,12 +40,12 @@ class Steps:
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    steps: Steps
-    smooth: Smooth
+    steps: StepCurves
+    smooth: SmoothCurves
     horizons: tuple[float, ...]
 
     @property
-    def tables(self) -> tuple[KaplanMeier, ...]:
+    def tables(self) -> tuple[LifeTable, ...]:
         return self.steps.tables
 
     def survival(self, times: np.ndarray, kind: str = "smooth") -> np.ndarray:
@@ -70,7 +70,7 @@ def fit_curves(
         raise SurvscoreError("Survival curves need at least one event and one time above 0.")
     tables = by_group(time, event, group, int(group.max()) + 1)
     by_solver = options.order == "jumps" or solver == "cvxpy"
-    steps = Steps(tables, solved_steps(tables, options.order) if by_solver else None)
+    steps = StepCurves(tables, solved_steps(tables, options.order) if by_solver else None)
     horizons = options.horizons or default_horizons(time, event, float(steps.ends.min()))
     smooth = smooth_curves(
         tables,

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from survscore.numerics.cox import Cox, fit_cox
-from survscore.numerics.kaplan_meier import Z95
+from survscore.survival.cox import Cox, fit_cox
+from survscore.survival.estimate import Z95
 
 _EVENTS_PER_PART = 50
 _GAIN_PER_SLOPE = 1.5  # in log likelihood: the 5% point of the test for two more slopes, halved

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from survscore.convex import solve_convex
 from survscore.errors import SurvscoreError
-from survscore.numerics.convex import solve_convex
-from survscore.numerics.kaplan_meier import KaplanMeier
+from survscore.survival.life_table import LifeTable
 
 _LARGEST_PROGRAM = 50_000  # event times by groups, for cvxpy
 
 
-def event_times(tables: Sequence[KaplanMeier]) -> np.ndarray:
+def event_times(tables: Sequence[LifeTable]) -> np.ndarray:
     return np.unique(np.concatenate([table.time for table in tables]))
 
 
@@ -36,13 +36,13 @@ def in_order(survival: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.minimum.accumulate(result, axis=0)
 
 
-def ordered_steps(tables: Sequence[KaplanMeier], times: np.ndarray) -> np.ndarray:
+def ordered_steps(tables: Sequence[LifeTable], times: np.ndarray) -> np.ndarray:
     """Eq. 10 with the curves ordered, which needs no solver. `times` holds every event time."""
     survival = np.column_stack([table.survival(times) for table in tables])
     return in_order(survival, np.array([table.n for table in tables]))
 
 
-def solved_steps(tables: Sequence[KaplanMeier], order: str) -> np.ndarray:
+def solved_steps(tables: Sequence[LifeTable], order: str) -> np.ndarray:
     """Eq. 10 as a quadratic program, at the event times: on the "curves" or, as printed, "jumps".
 
     Within a group, eq. 10's squares sum to n (F_RR - F)² plus a constant, and F_RR is 1 - KM.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survscore.numerics.pairs import Pairs
+from survscore.survival.pairs import Pairs
 
 
 class Merge(NamedTuple):

@@ -7,16 +7,17 @@ from functools import partial
 import numpy as np
 
 from survscore.groups.levels import Levels
-from survscore.inputs.options import ICSc, Options, Run
-from survscore.inputs.sample import Sample
-from survscore.numerics.hinge import Program, Setting, time_scale
-from survscore.numerics.hinge_path import (
+from survscore.hinge.path import (
     SOLVERS,
     paths_of,
     solve_path,
 )
-from survscore.numerics.intervals import IntervalMatrix, staircase
-from survscore.tuning import Plan, Search
+from survscore.hinge.program import Program, Setting, time_scale
+from survscore.inputs.options import ICSc, Options, Run
+from survscore.inputs.sample import Sample
+from survscore.intervals.matrix import IntervalMatrix, staircase
+from survscore.tuning.plan import Plan
+from survscore.tuning.search import Search
 
 #: C only rises with more groups, so the fewest that come this close to the best are taken.
 CLOSE = 0.004

@@ -10,12 +10,12 @@ from survscore.curves.family import Curves
 from survscore.errors import listed, warn
 from survscore.inputs import checks
 from survscore.inputs.columns import level_key
-from survscore.inputs.conditions import interval_text, number_text
 from survscore.inputs.variables import read_values
+from survscore.intervals.text import interval_text, number_text
 from survscore.model.labels import Labels
-from survscore.model.prognosis import Model, Rule
+from survscore.model.model import Model, Rule
 from survscore.model.record import Developed, Tally
-from survscore.score.card import Card, Item
+from survscore.score.points_rule import Item, PointsRule
 
 POINT_COLUMNS = ["variable", "condition", "lower", "upper", "levels", "points"]
 
@@ -56,7 +56,7 @@ def _rows(item: Item, labels: Labels) -> Iterator[tuple[list[int], list[Any]]]:
         yield cells, [item.variable.name, words, *bounds, levels, item.choices[cells[0]]]
 
 
-def points_frame(card: Card, tallies: Sequence[Tally] | None, labels: Labels) -> pd.DataFrame:
+def points_frame(card: PointsRule, tallies: Sequence[Tally] | None, labels: Labels) -> pd.DataFrame:
     rows = []
     for k, item in enumerate(card.items):
         for cells, row in _rows(item, labels):
@@ -111,7 +111,7 @@ def warn_of_unknown(times: np.ndarray, unknown: np.ndarray) -> None:
 def index_column(rule: Rule, table: pd.DataFrame) -> tuple[np.ndarray, Any]:
     """Each row's index, as floats and as it is shown: whole points as nullable integers."""
     index = rule.evaluate(read_values(rule.variables, table), len(table))
-    if not (isinstance(rule, Card) and rule.whole):
+    if not (isinstance(rule, PointsRule) and rule.whole):
         return index, index.copy()
     absent = np.isnan(index)
     whole = (np.where(absent, 0, index) if absent.any() else index).astype(np.int64)
@@ -140,10 +140,10 @@ def predictions(model: Model, table: pd.DataFrame, times: np.ndarray, by: str) -
 def risk_frame(fit: Developed, times: np.ndarray) -> pd.DataFrame:
     """A row per possible total; for an index, per round value across its range."""
     model, tally = fit.model, fit.record.totals
-    values = model.rule.possible_totals() if isinstance(model.rule, Card) else tally.values
+    values = model.rule.possible_totals() if isinstance(model.rule, PointsRule) else tally.values
     frame = pd.DataFrame({model.index_name: _typed(model.rule, values)})
     frame["group"] = model.groups.assign(values) + 1
-    if isinstance(model.rule, Card):
+    if isinstance(model.rule, PointsRule):
         for name in ("n", "events"):
             frame[name] = (
                 pd.Series(getattr(tally, name), tally.values)
@@ -158,7 +158,9 @@ def risk_frame(fit: Developed, times: np.ndarray) -> pd.DataFrame:
     return pd.concat([frame, pd.DataFrame(columns)], axis=1)
 
 
-def explanation(card: Card, row: pd.DataFrame, labels: Labels) -> tuple[pd.DataFrame, np.ndarray]:
+def explanation(
+    card: PointsRule, row: pd.DataFrame, labels: Labels
+) -> tuple[pd.DataFrame, np.ndarray]:
     """One patient's items, and the totals that are still possible given what is missing."""
     values, rows, open_items, total = read_values(card.variables, row), [], [], 0.0
     for item in card.items:
@@ -176,8 +178,8 @@ def explanation(card: Card, row: pd.DataFrame, labels: Labels) -> tuple[pd.DataF
     frame = pd.DataFrame(rows, columns=columns, dtype=object).astype(
         dict.fromkeys(columns[3:], float)
     )
-    return frame, np.round(total + Card(tuple(open_items)).possible_totals(), 9)
+    return frame, np.round(total + PointsRule(tuple(open_items)).possible_totals(), 9)
 
 
 def _typed(rule: Rule, values: np.ndarray) -> np.ndarray:
-    return values.astype(int) if isinstance(rule, Card) and rule.whole else values
+    return values.astype(int) if isinstance(rule, PointsRule) and rule.whole else values

@@ -6,8 +6,8 @@ from typing import Any
 
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs.columns import Level, as_level, level_key
-from survscore.inputs.conditions import number_text
 from survscore.inputs.variables import Variable, sources_of
+from survscore.intervals.text import number_text
 
 
 @dataclass(frozen=True)

@@ -7,44 +7,9 @@ import numpy as np
 from survscore.inputs.options import Options
 from survscore.inputs.sample import Intake
 from survscore.model.labels import Labels
-from survscore.model.prognosis import Model
-from survscore.numerics.kaplan_meier import Z95
-from survscore.score.card import Card
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A measure with its standard error and 95% interval.
-
-    One that is undefined is NaN throughout, and `note` says why.
-
-    Examples
-    --------
-    >>> print(Estimate.normal(0.7, 0.01))
-    0.700 (95% CI 0.680 to 0.720)
-    """
-
-    estimate: float
-    se: float
-    lower: float
-    upper: float
-    note: str = ""
-
-    @classmethod
-    def normal(
-        cls, estimate: float, se: float, low: float = -np.inf, high: float = np.inf
-    ) -> "Estimate":
-        lower, upper = np.clip([estimate - Z95 * se, estimate + Z95 * se], low, high).tolist()
-        return cls(float(estimate), float(se), lower, upper)
-
-    @classmethod
-    def undefined(cls, note: str) -> "Estimate":
-        return cls(np.nan, np.nan, np.nan, np.nan, note)
-
-    def __str__(self) -> str:
-        if np.isnan(self.estimate):
-            return f"undefined: {self.note}"
-        return f"{self.estimate:.3f} (95% CI {self.lower:.3f} to {self.upper:.3f})"
+from survscore.model.model import Model
+from survscore.score.points_rule import PointsRule
+from survscore.survival.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -107,8 +72,8 @@ class Developed:
 
 
 @dataclass(frozen=True)
-class TypedCard:
+class LabelledRule:
     """A published score, with no cohort behind it."""
 
-    card: Card
+    card: PointsRule
     labels: Labels

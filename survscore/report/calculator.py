@@ -15,10 +15,10 @@ from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.pages import template
 from survscore.report.tables.score import sample
-from survscore.score.card import Card, Item
+from survscore.score.points_rule import Item, PointsRule
 
 
-def calculator_page(fit: Developed, card: Card, title: str) -> bytes:
+def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
     sources, labels, model = sources_of(card.variables), fit.labels, fit.model
     survival = model.curves.survival(model.horizons)
     data = {
@@ -46,7 +46,7 @@ def _percentage(survival: float) -> str:
     return ">99.9%" if survival >= 0.9995 else "<0.1%" if survival < 0.0005 else f"{survival:.1%}"
 
 
-def _input(source: Source, card: Card, labels: Labels) -> dict[str, Any]:
+def _input(source: Source, card: PointsRule, labels: Labels) -> dict[str, Any]:
     """A field of the form. A choice's value is its level's position, or the number itself."""
     name, domain = source.name, source.domain
     users = [item for item in card.items if source in item.variable.sources]

@@ -1,12 +1,12 @@
 """A methods section, written from what was really run."""
 
 from survscore.errors import counted
-from survscore.inputs.conditions import number_text
 from survscore.inputs.options import ScoreOptions, SvmOptions
+from survscore.intervals.text import number_text
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Block, Bullets, Paragraph
-from survscore.score.card import Card
+from survscore.score.points_rule import PointsRule
 
 _SOURCES = {
     "ics": "Van Belle V, Neven P, Harvey V, Van Huffel S, Suykens JAK, Boyd S. Risk group "
@@ -66,7 +66,9 @@ class Methods:
             ]
         if method is None:
             what = (
-                "points were" if isinstance(self.fit.model.rule, Card) else "prognostic index was"
+                "points were"
+                if isinstance(self.fit.model.rule, PointsRule)
+                else "prognostic index was"
             )
             return [f"The {what} taken as given."]
         return [self._steps(method), *self._constraints(method)]

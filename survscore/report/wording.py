@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 
-from survscore.inputs.conditions import interval_text, number_text, range_text
 from survscore.inputs.options import Options, SvmOptions
+from survscore.intervals.text import interval_text, number_text, range_text
+from survscore.model.given import GivenRule
 from survscore.model.labels import Labels
-from survscore.model.prognosis import GivenIndex
-from survscore.model.record import Developed, Estimate
-from survscore.score.card import Card
-from survscore.svm.index import SvmIndex
+from survscore.model.record import Developed
+from survscore.score.points_rule import PointsRule
+from survscore.survival.estimate import Estimate
+from survscore.svm.rule import SvmRule
 
 ABSENT = "NA"
 METRICS = {
@@ -94,9 +95,9 @@ def joined(words: list[str]) -> str:
 
 def model_name(fit: Developed) -> str:
     """What to call the model in a row or a legend."""
-    if isinstance(fit.model.rule, Card):
+    if isinstance(fit.model.rule, PointsRule):
         return "Score"
-    return "SVM" if isinstance(fit.model.rule, SvmIndex) else "Index"
+    return "SVM" if isinstance(fit.model.rule, SvmRule) else "Index"
 
 
 def model_names(fit: Developed) -> dict[str, str]:
@@ -105,9 +106,9 @@ def model_names(fit: Developed) -> dict[str, str]:
 
 def index_name(fit: Developed) -> str:
     rule = fit.model.rule
-    if isinstance(rule, GivenIndex):
+    if isinstance(rule, GivenRule):
         return fit.labels.variable(rule.variable.name)
-    return "Total" if isinstance(rule, Card) else "Index"
+    return "Total" if isinstance(rule, PointsRule) else "Index"
 
 
 def title(fit: Developed) -> str:
@@ -123,9 +124,9 @@ def title(fit: Developed) -> str:
 
 def group_ranges(fit: Developed) -> list[str]:
     rule, bounds = fit.model.rule, zip(*fit.model.group_ranges(), strict=True)
-    if isinstance(rule, Card):
+    if isinstance(rule, PointsRule):
         return [range_text(lowest, highest) for lowest, highest in bounds]
-    whole = isinstance(rule, GivenIndex) and rule.variable.domain.whole
+    whole = isinstance(rule, GivenRule) and rule.variable.domain.whole
     whole &= all(cut.is_integer() for cut in fit.model.groups.cuts)
     return [interval_text(lower, upper, whole=whole) for lower, upper in bounds]
 
@@ -148,7 +149,7 @@ def grouping(options: Options) -> str:
 
 
 def index_noun(fit: Developed) -> str:
-    return "total" if isinstance(fit.model.rule, Card) else "index"
+    return "total" if isinstance(fit.model.rule, PointsRule) else "index"
 
 
 def risk_model(fit: Developed) -> str:

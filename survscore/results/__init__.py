@@ -1,1 +1,1 @@
-"""What the user holds. Results are frozen, and their methods only delegate."""
+"""What a fit's methods return: frozen tables that print, plot and export."""

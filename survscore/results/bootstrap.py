@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from survscore.assess.bootstrap import Resampled
 from survscore.errors import counted
 from survscore.model.record import Developed
 from survscore.report.blocks import Block, Heading, Paragraph, cautions
 from survscore.report.tables import validation as tables
 from survscore.results.printable import Axes, Printable
-from survscore.score.card import Card
+from survscore.score.points_rule import PointsRule
+from survscore.studies.bootstrap import Resampled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +82,7 @@ class Bootstrap(Printable):
 
     @property
     def _selects(self) -> bool:
-        return isinstance(self._fit.model.rule, Card) and self._fit.record.origin == "fitted"
+        return isinstance(self._fit.model.rule, PointsRule) and self._fit.record.origin == "fitted"
 
     def _blocks(self) -> list[Block]:
         fit, found = self._fit, self._found

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from survscore.assess.comparison import SideBySide
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks
 from survscore.model.record import Developed
@@ -12,6 +11,7 @@ from survscore.report import wording
 from survscore.report.blocks import Block, Heading, cautions
 from survscore.report.tables import comparison as tables
 from survscore.results.printable import Axes, Printable
+from survscore.studies.comparison import SideBySide
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survscore.assess.overlay import Overlay
 from survscore.curves.family import Curves
+from survscore.curves.overlay import Overlay
 from survscore.inputs import checks
 from survscore.inputs.columns import Level
 from survscore.model import frames

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from survscore.assess.development import group_summary, observed_by_group
-from survscore.inputs.conditions import range_text
-from survscore.model.record import Developed, Estimate
+from survscore.intervals.text import range_text
+from survscore.model.development import group_summary, observed_by_group
+from survscore.model.record import Developed
 from survscore.report import wording
 from survscore.report.blocks import Block, cautions
 from survscore.report.tables import score as tables
 from survscore.results.printable import Printable
+from survscore.survival.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from survscore.assess.validation import Evidence
 from survscore.inputs import checks
 from survscore.model.record import Developed
 from survscore.report import wording
@@ -12,6 +11,7 @@ from survscore.report.blocks import Block, Heading, cautions
 from survscore.report.tables import comparison, score
 from survscore.report.tables import validation as tables
 from survscore.results.printable import Axes, Printable
+from survscore.studies.validation import Evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,21 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from survscore.inputs.options import ICSc, Run, ScoreOptions
-from survscore.inputs.sample import Sample
-from survscore.numerics.hinge import Program, Setting, Solution, time_scale
-from survscore.numerics.hinge_path import (
+from survscore.hinge.path import (
     SOLVERS,
     default_quantiles,
     paths_of,
     solve_path,
 )
-from survscore.numerics.pairs import Pairs
+from survscore.hinge.program import Program, Setting, Solution, time_scale
+from survscore.inputs.options import ICSc, Run, ScoreOptions
+from survscore.inputs.sample import Sample
 from survscore.score.coding import Coding
 from survscore.score.constraints import with_missing
 from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates, Choice
-from survscore.tuning import Plan, Search, best_size
+from survscore.survival.pairs import Pairs
+from survscore.tuning.plan import Plan
+from survscore.tuning.search import Search
+from survscore.tuning.size import best_size
 
 PARTS = 10
 _RATIO, _LENGTH, _LONGEST_DELAY = 1.5, 13, 30  # of the default path of mu

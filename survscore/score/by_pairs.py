@@ -7,14 +7,16 @@ import numpy as np
 
 from survscore.inputs.options import Run, ScoreOptions
 from survscore.inputs.sample import Sample
-from survscore.numerics.pairs import Pairs
 from survscore.score.coding import Coding
 from survscore.score.constraints import fewest_steps, with_missing
 from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates
 from survscore.score.sharpening import sharpened
-from survscore.score.smooth import smooth_index
-from survscore.tuning import Plan, Search, best_size
+from survscore.score.smooth_index import smooth_index
+from survscore.survival.pairs import Pairs
+from survscore.tuning.plan import Plan
+from survscore.tuning.search import Search
+from survscore.tuning.size import best_size
 
 PARTS = 20
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
-from survscore.numerics.intervals import IntervalMatrix, staircase
-from survscore.numerics.jumps import expected_events, find_jumps
-from survscore.numerics.thresholds import candidate_thresholds
-from survscore.score.card import Card, Item
+from survscore.intervals.matrix import IntervalMatrix, staircase
+from survscore.intervals.thresholds import candidate_thresholds
+from survscore.score.jumps import expected_events, find_jumps
+from survscore.score.points_rule import Item, PointsRule
 
 _RARE = 10  # a level with fewer patients gets no step of its own, unless its variable is kept
 
@@ -98,10 +98,10 @@ class Coding:
     def split(self, cell_values: np.ndarray) -> list[np.ndarray]:
         return np.split(cell_values, _first_cells(self.bins)[1:])
 
-    def card(self, cell_values: np.ndarray, order: Sequence[Variable]) -> Card:
+    def card(self, cell_values: np.ndarray, order: Sequence[Variable]) -> PointsRule:
         parts = zip(self.bins, self.split(cell_values), strict=True)
         items = {bins.variable.name: bins.item(values) for bins, values in parts}
-        return Card(tuple(item for variable in order if (item := items[variable.name])))
+        return PointsRule(tuple(item for variable in order if (item := items[variable.name])))
 
 
 def _is_nominal(variable: Variable) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs.options import ScoreOptions
 from survscore.inputs.sample import Sample
-from survscore.score.card import Card
+from survscore.score.points_rule import PointsRule
 
 
 def with_missing(sample: Sample) -> list[str]:
@@ -43,7 +43,7 @@ def check_feasible(sample: Sample, options: ScoreOptions) -> None:
             )
 
 
-def forced_cautions(card: Card, unrounded: Card) -> tuple[str, ...]:
+def forced_cautions(card: PointsRule, unrounded: PointsRule) -> tuple[str, ...]:
     """Name the variables that carry points only because of keep()."""
     earned = {i.variable.name for i in unrounded.items if np.ptp(i.points) > 1e-9}
     return tuple(

@@ -7,14 +7,16 @@ from survscore.inputs.options import Options, Run, ScoreOptions
 from survscore.inputs.sample import Sample
 from survscore.score.by_icsc import fit_icsc
 from survscore.score.by_pairs import fit_pairs
-from survscore.score.card import Card
 from survscore.score.constraints import check_feasible, forced_cautions
-from survscore.tuning import Plan, Search, chance_caution
+from survscore.score.points_rule import PointsRule
+from survscore.tuning.plan import Plan
+from survscore.tuning.search import Search
+from survscore.tuning.size import chance_caution
 
 
 def fit_card(
     sample: Sample, score: ScoreOptions, options: Options, run: Run
-) -> tuple[Card, Card, Search]:
+) -> tuple[PointsRule, PointsRule, Search]:
     """The integer card, the same steps before rounding (as risk), and the search behind them."""
     for term in sample.intake.terms:
         if len(term) > 1:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survscore.numerics.intervals import IntervalMatrix
+from survscore.intervals.matrix import IntervalMatrix
 from survscore.score.coding import Bins, Coding
 
 _TRIES = 8  # moves tried, best first, when a sign constraint spoils the most promising one

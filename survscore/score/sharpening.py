@@ -6,8 +6,8 @@ index may sit one threshold off. The raw data overrule it only where they speak 
 
 import numpy as np
 
-from survscore.numerics.pairs import Pairs
 from survscore.score.selection import Candidates, Choice
+from survscore.survival.pairs import Pairs
 
 _CLEAR = 1.0  # standard errors; accuracy on real cohorts is flat from 0.6 to 2.5
 

@@ -10,14 +10,14 @@ import pandas as pd
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs import limits
 from survscore.inputs.columns import Level, as_level, find_column, level_key, read_column
-from survscore.inputs.conditions import interval_text
 from survscore.inputs.expressions import names_in
 from survscore.inputs.syntax import parse, quote
 from survscore.inputs.variables import Domain, Source, Variable, raw_columns
-from survscore.score.card import Card, Item
+from survscore.intervals.text import interval_text
+from survscore.score.points_rule import Item, PointsRule
 
 
-def card_from_frame(table: pd.DataFrame, direction: str, counts: list[str]) -> Card:
+def card_from_frame(table: pd.DataFrame, direction: str, counts: list[str]) -> PointsRule:
     names = find_column(table, "variable")
     points = _numbers(table, "points", required=True)
     if not 0 < len(table) <= 10 * limits.STEPS:
@@ -38,10 +38,12 @@ def card_from_frame(table: pd.DataFrame, direction: str, counts: list[str]) -> C
     by_name = rows.groupby([str(name).strip() for name in names], sort=False)
     if unknown := [name for name in counts if name not in by_name.groups]:
         raise SurvscoreError(f"counts names {listed(unknown)}, which the score does not have.")
-    return Card(tuple(_item(str(name), part, name in counts) for name, part in by_name), direction)
+    return PointsRule(
+        tuple(_item(str(name), part, name in counts) for name, part in by_name), direction
+    )
 
 
-def with_sources(card: Card, table: pd.DataFrame) -> Card:
+def with_sources(card: PointsRule, table: pd.DataFrame) -> PointsRule:
     """A typed-in call such as `I(size == ">50")` learns from a cohort what its columns hold."""
     items = []
     for item in card.items:

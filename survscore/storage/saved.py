@@ -11,20 +11,20 @@ from survscore.errors import SurvscoreError, counted, warn
 from survscore.inputs import limits
 from survscore.inputs.expressions import names_in
 from survscore.inputs.syntax import parse
-from survscore.model.record import Developed, TypedCard
-from survscore.score.card import Card
+from survscore.model.record import Developed, LabelledRule
+from survscore.score.points_rule import PointsRule
 from survscore.storage.codec import decode, encode
 from survscore.storage.files import PathLike, write_atomically
 from survscore.storage.upgrades import VERSION, upgraded
-from survscore.svm.index import SvmIndex
+from survscore.svm.rule import SvmRule
 
 FORMAT = "survscore"
 
 
-def save(content: Developed | TypedCard, path: PathLike) -> Path:
+def save(content: Developed | LabelledRule, path: PathLike) -> Path:
     body, note = encode(content), "This file holds no patient rows."
     rule = content.model.rule if isinstance(content, Developed) else None
-    support = rule.machine.support if isinstance(rule, SvmIndex) else None
+    support = rule.machine.support if isinstance(rule, SvmRule) else None
     if support is not None and support.ndim == 2:
         patients = counted(len(support), "patient")
         note = f"A kernel SVM needs its predictors: this file holds those of {patients}."
@@ -41,7 +41,7 @@ def save(content: Developed | TypedCard, path: PathLike) -> Path:
     return write_atomically(path, text)
 
 
-def load(path: PathLike) -> Developed | TypedCard:
+def load(path: PathLike) -> Developed | LabelledRule:
     try:
         _check_size(Path(path).stat().st_size, path)
         text = Path(path).read_bytes()
@@ -68,19 +68,21 @@ def load(path: PathLike) -> Developed | TypedCard:
             raise ValueError("its header is not as survscore writes it")
         if _checksum(envelope["content"]) != envelope["sha256"]:
             raise ValueError("its content does not match its checksum")
-        content = decode(upgraded(envelope["content"], version), Developed | TypedCard, "content")
+        content = decode(
+            upgraded(envelope["content"], version), Developed | LabelledRule, "content"
+        )
         _try_out(content)
         return content
     except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         raise _damaged(path, str(error)) from error
 
 
-def _try_out(content: Developed | TypedCard) -> None:
+def _try_out(content: Developed | LabelledRule) -> None:
     """Fail now, not at the bedside, if an expression is not allowed or the parts do not fit."""
-    rule = content.card if isinstance(content, TypedCard) else content.model.rule
+    rule = content.card if isinstance(content, LabelledRule) else content.model.rule
     for variable in rule.variables:
         names_in(parse(variable.expression))
-    for item in rule.items if isinstance(rule, Card) else ():
+    for item in rule.items if isinstance(rule, PointsRule) else ():
         cells = len(item.variable.domain.levels) or len(item.thresholds) + 1
         if len(item.points) != cells or list(item.thresholds) != sorted(set(item.thresholds)):
             raise ValueError(f"the rows of '{item.variable.name}' do not fit together")

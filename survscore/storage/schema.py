@@ -6,25 +6,27 @@ default, which is what a file without it means.
 
 from typing import Any, NamedTuple
 
-from survscore.curves.family import Curves, Steps
+from survscore.curves.family import Curves, StepCurves
 from survscore.curves.risk import Period, RiskModel
-from survscore.curves.smoothing import Smooth
-from survscore.groups.grouping import Groups
+from survscore.curves.smooth_curves import SmoothCurves
+from survscore.groups.limits import Groups
 from survscore.inputs.design import Design, Part
 from survscore.inputs.options import ICSc, Options, ScoreOptions, SvmOptions
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.sample import Intake
 from survscore.inputs.variables import Domain, Source, Variable
+from survscore.model.given import GivenRule
 from survscore.model.labels import Labels, LevelLabel
-from survscore.model.prognosis import GivenIndex, Model, Origin
-from survscore.model.record import Cohort, Developed, Estimate, Record, Tally, Trait, TypedCard
-from survscore.numerics.cox import Cox
-from survscore.numerics.kaplan_meier import KaplanMeier
-from survscore.score.card import Card, Item
-from survscore.svm.index import SvmIndex
+from survscore.model.model import Model, Origin
+from survscore.model.record import Cohort, Developed, LabelledRule, Record, Tally, Trait
+from survscore.score.points_rule import Item, PointsRule
+from survscore.survival.cox import Cox
+from survscore.survival.estimate import Estimate
+from survscore.survival.life_table import LifeTable
 from survscore.svm.kernels import Kernel
 from survscore.svm.machine import Machine
-from survscore.tuning import Search, Tuning
+from survscore.svm.rule import SvmRule
+from survscore.tuning.search import Search, Tuning
 
 
 class Kind(NamedTuple):
@@ -41,18 +43,18 @@ def _kind(tag: str, holder: type, required: str, /, **defaults: Any) -> Kind:
 KINDS = (
     # What a file holds
     _kind("result", Developed, "model record labels"),
-    _kind("published_score", TypedCard, "card labels"),
+    _kind("published_score", LabelledRule, "card labels"),
     _kind("labels", Labels, "", variables={}, units={}, levels={}, time=""),
     _kind("level_label", LevelLabel, "level label"),
     # How a patient gets an index
-    _kind("points", Card, "items direction"),
+    _kind("points", PointsRule, "items direction"),
     _kind("item", Item, "variable thresholds points", missing=None),
-    _kind("svm", SvmIndex, "design machine"),
+    _kind("svm", SvmRule, "design machine"),
     _kind("design", Design, "variables columns", fill={}),
     _kind("design_part", Part, "variable", level=None, missing=False),
     _kind("machine", Machine, "kernel weights support alpha"),
     _kind("kernel", Kernel, "name shift spread nominal gamma degree"),
-    _kind("given_index", GivenIndex, "variable sign"),
+    _kind("given_index", GivenRule, "variable sign"),
     _kind("variable", Variable, "name expression domain sources", trend=0, keep=False, cuts=None),
     _kind("column", Source, "name domain"),
     _kind("domain", Domain, "kind levels low high whole"),
@@ -60,9 +62,9 @@ KINDS = (
     _kind("model", Model, "rule groups curves risk search grouping", unrounded=None, earlier=[]),
     _kind("groups", Groups, "cuts sign"),
     _kind("curves", Curves, "steps smooth horizons"),
-    _kind("step_curves", Steps, "tables", solved=None),
-    _kind("smooth_curves", Smooth, "time survival width gamma"),
-    _kind("life_table", KaplanMeier, "time at_risk events n last_time"),
+    _kind("step_curves", StepCurves, "tables", solved=None),
+    _kind("smooth_curves", SmoothCurves, "time survival width gamma"),
+    _kind("life_table", LifeTable, "time at_risk events n last_time"),
     _kind("risk_model", RiskModel, "periods sign last_time"),
     _kind("period", Period, "cox knots rising"),
     _kind(

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import scipy
 
+from survscore.convex import solve_convex
 from survscore.errors import SurvscoreError
-from survscore.numerics.convex import solve_convex
-from survscore.numerics.hinge import log_time, time_scale
-from survscore.numerics.pairs import Pairs, nearest_earlier_event
+from survscore.hinge.program import log_time, time_scale
+from survscore.survival.pairs import Pairs, nearest_earlier_event
 
 #: Divides a vector by a Hessian.
 Solve = Callable[[np.ndarray], np.ndarray]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 
 import survscore as ss
-from survscore.curves.smoother import Smoother
-from survscore.numerics.kaplan_meier import censoring_weighted_events
+from survscore.curves.ls_svm import LsSvm
+from survscore.survival.life_table import censoring_weighted_events
 from tests.oracles import cohorts, kaplan_meier
 
 pytestmark = pytest.mark.filterwarnings("ignore::survscore.SurvscoreWarning")
@@ -93,7 +93,7 @@ def test_smooth_curves_come_near_the_truth():
 
 
 def test_the_smoother_solves_eq_13_as_printed():
-    smoother = Smoother(np.linspace(0, 1, 6), np.ones((6, 2), bool), width=0.25, gamma=20)
+    smoother = LsSvm(np.linspace(0, 1, 6), np.ones((6, 2), bool), width=0.25, gamma=20)
     target = np.array([0, 0, 0.3, 0.1, 0.3, 0.5, 0.4, 0.5, 0.9, 0.7, 0.9, 1.0])
     points = np.array([(t, g / 4) for t in smoother.position for g in (0, 1)])
     kernel = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / (2 * 0.25**2))

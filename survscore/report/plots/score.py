@@ -9,11 +9,11 @@ from survscore.model.labels import Labels
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.plots import canvas
-from survscore.score.card import Card
-from survscore.tuning import Tuning
+from survscore.score.points_rule import PointsRule
+from survscore.tuning.search import Tuning
 
 
-def plot_points(card: Card, labels: Labels, ax: Axes | None) -> Axes:
+def plot_points(card: PointsRule, labels: Labels, ax: Axes | None) -> Axes:
     """A bar per row of the score, under its variable's name."""
     frame = frames.points_frame(card, None, labels)
     names: list[str] = []
@@ -49,7 +49,7 @@ def plot_groups(fit: Developed, ax: Axes | None) -> Axes:
     """Fig. 7: the group of each total, with marks sized by the number of patients."""
     ax, model, tally = canvas.axes(ax, (6.4, 3.8)), fit.model, fit.record.totals
     colours, group = canvas.group_colours(len(model.groups)), model.groups.assign(tally.values)
-    is_card = isinstance(model.rule, Card)
+    is_card = isinstance(model.rule, PointsRule)
     cuts = np.array(model.groups.cuts)
     span = np.append(tally.values, cuts)
     pad = 0.06 * np.ptp(span) or 0.5

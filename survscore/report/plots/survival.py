@@ -10,10 +10,10 @@ from matplotlib.ticker import MaxNLocator
 
 from survscore.model.labels import Labels
 from survscore.model.record import Developed
-from survscore.numerics.kaplan_meier import KaplanMeier
 from survscore.report import wording
 from survscore.report.blocks import survival_size
 from survscore.report.plots import canvas
+from survscore.survival.life_table import LifeTable
 
 _ROW, _BELOW_AXIS = 11.5, 50  # points
 
@@ -24,7 +24,7 @@ class Overlay(Protocol):
     @property
     def predicted(self) -> np.ndarray: ...
     @property
-    def tables(self) -> Sequence[KaplanMeier]: ...
+    def tables(self) -> Sequence[LifeTable]: ...
     def steps(self, group: int) -> tuple[np.ndarray, ...]: ...
     def at_risk(self, times: np.ndarray) -> list[np.ndarray]: ...
 

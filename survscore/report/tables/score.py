@@ -9,8 +9,8 @@ import pandas as pd
 from survscore.curves.family import Curves
 from survscore.errors import counted
 from survscore.inputs.columns import Level, as_level
-from survscore.inputs.conditions import number_text, range_text
 from survscore.inputs.options import SvmOptions
+from survscore.intervals.text import number_text, range_text
 from survscore.model import frames
 from survscore.model.labels import Labels
 from survscore.model.record import Developed, Tally
@@ -24,8 +24,8 @@ from survscore.report.blocks import (
     cautions,
     without_repeats,
 )
-from survscore.score.card import Card
-from survscore.svm.index import SvmIndex
+from survscore.score.points_rule import PointsRule
+from survscore.svm.rule import SvmRule
 
 
 def overview(fit: Developed) -> list[Block]:
@@ -55,9 +55,9 @@ def sample(fit: Developed) -> str:
 def rule(fit: Developed) -> list[Block]:
     """How a patient's index comes about."""
     found = fit.model.rule
-    if isinstance(found, Card):
+    if isinstance(found, PointsRule):
         return [points(found, fit.record.cells, fit.labels)]
-    if not isinstance(found, SvmIndex):
+    if not isinstance(found, SvmRule):
         way = "higher risk" if found.sign > 0 else "longer survival"
         return [Paragraph(f"Higher values of {w.index_name(fit)} mean {way}.")]
     method = fit.record.options.method
@@ -86,7 +86,7 @@ def rule(fit: Developed) -> list[Block]:
     return blocks
 
 
-def term(labels: Labels, index: SvmIndex, column: int) -> str:
+def term(labels: Labels, index: SvmRule, column: int) -> str:
     levels = {variable.name: variable.domain.levels for variable in index.variables}
     return " x ".join(
         level_term(
@@ -102,7 +102,7 @@ def level_term(labels: Labels, name: str, level: Level | None) -> str:
     return labels.variable(name) + ("" if level is None else f": {labels.level(name, level)}")
 
 
-def points(card: Card, tallies: Sequence[Tally] | None, labels: Labels) -> Grid:
+def points(card: PointsRule, tallies: Sequence[Tally] | None, labels: Labels) -> Grid:
     frame = frames.points_frame(card, tallies, labels)
     counts = [] if tallies is None else ["n", "events"]
     rows = [
@@ -153,7 +153,7 @@ def curves(family: Curves, labels: Labels) -> Grid:
 
 
 def risk(fit: Developed, times: np.ndarray, frame: pd.DataFrame) -> Grid:
-    show = w.points if isinstance(fit.model.rule, Card) else w.significant
+    show = w.points if isinstance(fit.model.rule, PointsRule) else w.significant
     counts = [name for name in ("group", "n") if name in frame]
     rows = [
         [show(row[fit.model.index_name]), *(f"{row[name]:,.0f}" for name in counts)]

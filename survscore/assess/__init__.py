@@ -1,1 +1,0 @@
-"""Judging a model: measures, validation, the Cox comparison and the bootstrap."""

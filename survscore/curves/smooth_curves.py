@@ -1,0 +1,166 @@
+"""Step 4 in practice: the grid, tuning by Hosmer-Lemeshow, and order at every time."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from survscore.curves.ls_svm import LsSvm
+from survscore.curves.steps import in_order
+from survscore.survival.life_table import LifeTable, by_group
+from survscore.tuning import folds
+
+_GRID, _FINE = 30, 200
+_WIDTHS, _GAMMAS = (0.4, 0.2, 0.1, 0.05), (1e2, 1e4)
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothCurves:
+    """Survival (times, groups) on a fine grid; straight lines between its times keep the order."""
+
+    time: np.ndarray
+    survival: np.ndarray
+    width: float
+    gamma: float
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        above = np.clip(np.searchsorted(self.time, times), 1, len(self.time) - 1)
+        start, stop = self.survival[above - 1], self.survival[above]
+        share = ((times - self.time[above - 1]) / np.diff(self.time)[above - 1])[:, None]
+        survival = np.where(share == 0, start, np.clip(start + share * (stop - start), stop, start))
+        # Rounding error must not undo the order either.
+        return np.where(np.isnan(survival), np.nan, np.fmin.accumulate(survival, axis=1))
+
+
+class _Grid:
+    """Times evenly spread on a log-like axis, on which early and late follow-up get equal care."""
+
+    def __init__(self, time: np.ndarray, event: np.ndarray, horizons: np.ndarray) -> None:
+        self.observed = np.unique(np.append(0.0, time))
+        self.last = self.observed[-1]
+        positive = time[event & (time > 0)]
+        self.unit = float(np.median(positive)) if len(positive) else self.last
+        self.horizons = horizons[horizons <= self.last]
+        times = self.spread(_GRID)
+        # The grid moves to pass through each horizon.
+        nearest = np.round(self.position(self.horizons) * (_GRID - 1)).astype(int)
+        times[nearest.clip(1, _GRID - 2)] = self.horizons
+        self.times = np.unique(times)
+
+    def position(self, times: np.ndarray) -> np.ndarray:
+        return np.log1p(times / self.unit) / np.log1p(self.last / self.unit)
+
+    def spread(self, count: int) -> np.ndarray:
+        times = self.unit * np.expm1(np.linspace(0, np.log1p(self.last / self.unit), count))
+        return np.append(times[:-1], self.last)
+
+    def risks(self, survival: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """1 - survival on the grid, joining its values at the observed times by straight lines.
+
+        Times recorded in whole years then give a curve through their steps' corners, where the
+        estimate holds, rather than through the middle of each step.
+        """
+        above = np.searchsorted(self.observed, self.times).clip(1)
+        start, stop = self.observed[above - 1], self.observed[above]
+        share = ((self.times - start) / (stop - start))[:, None]
+        risks = 1 - (1 - share) * survival(start) - share * survival(stop)
+        risks[0] = 0
+        return risks
+
+
+def smooth_curves(
+    tables: Sequence[LifeTable],
+    steps: Callable[[np.ndarray], np.ndarray],
+    time: np.ndarray,
+    event: np.ndarray,
+    group: np.ndarray,
+    patient: np.ndarray,
+    *,
+    horizons: np.ndarray,
+    cv: int,
+    seed: int,
+    solver: str,
+) -> SmoothCurves:
+    """Smooth the ordered `steps`. Rows are in time order."""
+    grid = _Grid(time, event, horizons)
+    target = grid.risks(steps)
+    known = ~np.isnan(target)
+    at_risk = np.column_stack(
+        [t.n - np.searchsorted(time[group == g], grid.times) for g, t in enumerate(tables)]
+    )
+    candidates = [
+        LsSvm(grid.position(grid.times), known, width, gamma)
+        for width, gamma in itertools.product(_WIDTHS, _GAMMAS)
+    ]
+    rows = folds.tuning_rows(event, seed, folds.TUNING_ROWS)
+    fold = folds.assign_folds(event[rows], patient[rows], cv, seed)
+    trials = [
+        _Trial(grid, time[rows], event[rows], group[rows], fold == k, len(tables))
+        for k in np.unique(fold)
+    ]
+    smoother = _tuned(candidates, target, at_risk, trials, grid)
+    weights = smoother.constrained(target[known], solver)
+
+    ends = np.minimum([table.end for table in tables], grid.last)
+    times = np.unique(np.concatenate([grid.spread(_FINE), grid.horizons, ends]))
+    survival = np.clip(1 - smoother.features(grid.position(times)) @ weights, 0, 1)
+    survival[0] = 1
+    # Eq. 13 holds on the grid only; this repairs the little that is left between its times.
+    survival = np.where(times[:, None] <= ends, np.round(survival, 6), np.nan)
+    survival = in_order(survival, np.array([table.n for table in tables]))
+    return SmoothCurves(times, survival, smoother.width, smoother.gamma)
+
+
+class _Trial:
+    """One fold: the training curves on the grid, and the held-out risks at the horizons."""
+
+    def __init__(
+        self,
+        grid: _Grid,
+        time: np.ndarray,
+        event: np.ndarray,
+        group: np.ndarray,
+        out: np.ndarray,
+        n_groups: int,
+    ) -> None:
+        train = by_group(time[~out], event[~out], group[~out], n_groups)
+        test = by_group(time[out], event[out], group[out], n_groups)
+        risks = grid.risks(lambda times: np.column_stack([km.carried(times) for km in train]))
+        self.target = 1 - in_order(1 - risks, np.array([km.n + 1e-9 for km in train]))
+        self.observed = 1 - np.column_stack([km.survival(grid.horizons) for km in test])
+        self.n = np.array([km.n for km in test])
+
+    def hosmer_lemeshow(self, predicted: np.ndarray) -> float:
+        predicted = predicted.clip(0.01, 0.99)
+        terms = self.n * (self.observed - predicted) ** 2 / (predicted * (1 - predicted))
+        return float(np.nansum(terms))
+
+
+def _tuned(
+    candidates: list[LsSvm],
+    target: np.ndarray,
+    at_risk: np.ndarray,
+    trials: list[_Trial],
+    grid: _Grid,
+) -> LsSvm:
+    """The lowest cross-validated statistic, among smoothers that stay near the steps throughout.
+
+    The statistic sees only the horizons, so alone it could accept a curve that is wrong elsewhere.
+    """
+    known = candidates[0].known
+    targets = np.column_stack([target[known], *(trial.target[known] for trial in trials)])
+    # Near means within about a standard error (Peto's), and closer where survival is reported.
+    survival = np.clip(1 - target, 0.1, 0.9)
+    error = survival * np.sqrt((1 - survival) / np.maximum(at_risk, 0.25))
+    allowed = (0.01 + error * np.where(np.isin(grid.times, grid.horizons), 0.7, 1.3)[:, None])[
+        known
+    ]
+    ranking = []
+    for smoother in candidates:
+        weights = smoother.unconstrained(targets)
+        excess = (np.abs(weights[:-1, 0] / smoother.gamma) - allowed).max()
+        predicted = smoother.features(grid.position(grid.horizons)) @ weights[:, 1:]
+        statistic = sum(trial.hosmer_lemeshow(predicted[..., k]) for k, trial in enumerate(trials))
+        ranking.append((max(round(excess, 9), 0), round(statistic, 6)))
+    return candidates[ranking.index(min(ranking))]

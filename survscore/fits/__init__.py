@@ -1,0 +1,1 @@
+"""What the fitting functions return. Each is frozen, and its methods delegate."""

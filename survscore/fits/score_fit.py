@@ -1,0 +1,66 @@
+"""The result of `fit_ics`, and of a typed-in score given groups and curves."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import pandas as pd
+
+from survscore.errors import SurvscoreError
+from survscore.fits.fit import Fit
+from survscore.inputs.columns import as_table, nearest_name
+from survscore.inputs.variables import sources_of
+from survscore.model import frames
+from survscore.report import wording
+from survscore.report.blocks import Block, Picture
+from survscore.report.calculator import calculator_page
+from survscore.results.printable import Axes
+from survscore.results.summary import Explanation
+from survscore.score.points_rule import PointsRule
+from survscore.storage.files import PathLike, write_atomically
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoreFit(Fit):
+    """A `Fit` whose index is a total of points."""
+
+    @property
+    def _card(self) -> PointsRule:
+        return cast(PointsRule, self._fit.model.rule)
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """Table 1: `variable, condition, lower, upper, levels, points, n, events`.
+
+        A number matches a row when `lower <= x < upper`, and a category when it is in `levels`.
+        A row with neither is for missing values.
+        """
+        return frames.points_frame(self._card, self._fit.record.cells, self._fit.labels)
+
+    def explain(self, row: Any) -> Explanation:
+        """One patient's points, item by item. An input that is absent or NaN counts as missing."""
+        table = as_table(row).rename(columns=str)
+        if len(table) != 1:
+            raise SurvscoreError(f"explain() takes one patient, not {len(table):,} rows.")
+        absent = {s.name: None for s in sources_of(self._card.variables) if s.name not in table}
+        known = [source.name for source in sources_of(self._fit.record.intake.variables)]
+        for name in absent:  # a misspelt input must not pass for a missing one
+            if near := nearest_name(name, [key for key in table if key not in known]):
+                raise SurvscoreError(f"The patient has no '{name}'. Did you mean '{near}'?")
+        items, totals = frames.explanation(self._card, table.assign(**absent), self._fit.labels)
+        groups = tuple(sorted(set((self._fit.model.groups.assign(totals) + 1).tolist())))
+        return Explanation(self._fit, items, float(totals[0]), float(totals[-1]), groups)
+
+    def plot_points(self, *, ax: "Axes | None" = None) -> Axes:
+        """The score as a chart of points."""
+        from survscore.report.plots.score import plot_points
+
+        return plot_points(self._card, self._fit.labels, ax)
+
+    def calculator(self, path: PathLike, *, title: str | None = None) -> Path:
+        """Write one HTML page that scores a patient offline. It holds no patient rows."""
+        page = calculator_page(self._fit, self._card, str(title or wording.title(self._fit)))
+        return write_atomically(path, page)
+
+    def _pictures(self) -> list[Block]:
+        return [Picture("The points of each row.", self.plot_points, rows=True)]

@@ -1,0 +1,27 @@
+"""The result of `fit_svm`."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import pandas as pd
+
+from survscore.fits.fit import Fit
+from survscore.svm.rule import SvmRule
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SvmFit(Fit):
+    """A `Fit` whose index comes from a survival SVM; a higher index is riskier."""
+
+    @property
+    def coef(self) -> pd.Series | None:
+        """A linear SVM's coefficients in each column's own unit; None for other kernels."""
+        index = cast(SvmRule, self._fit.model.rule)
+        if index.machine.support is not None:
+            return None
+        return pd.Series(index.machine.coef, index.design.names, name="coef")
+
+    @property
+    def alpha(self) -> float:
+        """The weight of the loss, as given or as chosen by cross-validation."""
+        return cast(SvmRule, self._fit.model.rule).machine.alpha

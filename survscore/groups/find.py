@@ -1,0 +1,67 @@
+"""Finding the limits of risk groups: by mICSc, by concordance, or as given."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from survscore.errors import counted
+from survscore.groups.levels import Levels, Merge
+from survscore.groups.limits import Groups
+from survscore.groups.micsc import fit_micsc
+from survscore.inputs.options import Options
+from survscore.inputs.sample import Sample
+from survscore.intervals.text import interval_text
+from survscore.intervals.thresholds import candidate_thresholds
+from survscore.tuning.search import Search
+
+#: An index with more distinct values than this is first cut at round quantiles.
+_LEVELS = {"micsc": 60, "concordance": 500}
+
+
+def find_groups(
+    index: np.ndarray, sign: int, sample: Sample, options: Options
+) -> tuple[Groups, Search]:
+    """Step 2. The search's cautions report every merge."""
+    given = options.grouping if isinstance(options.grouping, tuple) else None
+    parts = _LEVELS["concordance" if options.grouping == "concordance" else "micsc"]
+    thresholds = np.array(given) if given is not None else candidate_thresholds(index, parts, 1)
+    if not len(thresholds):
+        return Groups((), sign), Search()
+    size = len(thresholds) + 1
+    level = np.searchsorted(thresholds, index, "right")
+    level = level if sign > 0 else size - 1 - level
+    levels, search = Levels.of(level, size, sample.time, sample.event), Search()
+    if given is not None:  # the user's groups stand, unless one is empty
+        grouping, merges = levels.merged(list(range(1, size)), size, 0)
+    elif options.grouping == "concordance":
+        grouping, merges = levels.best_grouping(options.max_groups, options.min_group_events), []
+    else:
+        grouping, search = fit_micsc(level, size, sample, options)
+        grouping, merges = levels.merged(grouping, options.max_groups, options.min_group_events)
+    edges = np.array([-np.inf, *thresholds, np.inf])[::sign]
+    whole = bool((index == np.round(index)).all() and (thresholds == np.round(thresholds)).all())
+    cautions = _reported(merges, edges, whole)
+    best = levels.best_grouping(options.max_groups, options.min_group_events)
+    if grouping and given is None and (gap := levels.cost(grouping) - levels.cost(best)) > 0.02:
+        cautions.append(f"grouping='concordance' would keep {gap:.3f} more of the apparent C.")
+    events = np.diff(levels.events[[0, *grouping, size]])
+    cautions += [
+        f"Group {k} has only {counted(int(count), 'event')}, so its curve is uncertain."
+        for k, count in enumerate(events, start=1)
+        if grouping and count < options.min_group_events
+    ]
+    groups = Groups(tuple(sorted(edges[grouping].tolist())), sign)
+    return groups, replace(search, cautions=(*search.cautions, *cautions))
+
+
+def _reported(merges: list[Merge], edges: np.ndarray, whole: bool) -> list[str]:
+    """One sentence for all merges. A group that needed several is named once, at its last size."""
+    parts = []
+    for k, merge in sorted(enumerate(merges), key=lambda pair: pair[1].start):
+        if not any(m.start <= merge.start and merge.stop <= m.stop for m in merges[k + 1 :]):
+            values = interval_text(*sorted(edges[[merge.start, merge.stop]]), whole=whole)
+            size = f"{counted(merge.n, 'patient')}, {counted(merge.events, 'event')}"
+            parts.append(f"{values} ({size})")
+    who = "A group was" if len(parts) == 1 else "Groups were"
+    sentence = f"{who} too small for a curve and merged with a neighbour: {'; '.join(parts)}."
+    return [sentence] if parts else []

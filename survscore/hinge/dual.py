@@ -1,0 +1,129 @@
+"""The hinge program through its dual, in HiGHS.
+
+Maximise `y'u + (y_i - y_j)'v` over `-2(1 - q) event <= u <= 2q` and `0 <= v <= gamma / mu`,
+subject to `sum(u) = 0` and `|X'u + D'v| <= chi / mu`. The row duals are the intercept and the
+steps. From one setting to the next only bounds change, so the simplex restarts from its basis.
+Most steps stay at zero, so a step's row enters only once the solution violates it.
+"""
+
+import numpy as np
+
+from survscore.errors import SurvscoreError
+from survscore.hinge.program import Program, Setting, Solution
+
+_ROWS_PER_ROUND = 12
+# The rows are zeros and ones, and few; all of HiGHS's preparation would cost more than it saves.
+# Leave its pricing and cost perturbation alone: cheaper choices cycle on ties and the ranking term.
+_OPTIONS: dict[str, bool | float | str] = {
+    "output_flag": False,
+    "presolve": "off",
+    "solver": "simplex",
+    "simplex_scale_strategy": 0,
+    "simplex_iteration_limit": 200_000,  # a solve takes hundreds; a stall must not become a hang
+}
+
+
+class DualSolver:
+    def __init__(self, program: Program) -> None:
+        import highspy
+
+        self.program = program
+        self._highs = highspy.Highs()
+        for option, value in _OPTIONS.items():
+            self._check(self._highs.setOptionValue(option, value))
+        self._scale = float(program.y.std()) or 1.0
+        self._n, self._ranking = len(program.y), False
+        self._rows: list[int] = []
+        self._shifts: list[float] = []
+        self._column_bounds = (np.nan, np.nan)
+        self._pull = np.zeros(program.x.n_steps)
+        self._add_columns(-program.y / self._scale)
+        self._add_row(np.ones(self._n), 0.0)
+
+    def solve(self, setting: Setting, chi: np.ndarray) -> Solution:
+        self._bound_columns(setting.quantile, setting.gamma / setting.mu)
+        sign, limit = self.program.sign, chi / setting.mu
+        lower, upper = np.where(sign > 0, -np.inf, -limit), np.where(sign < 0, np.inf, limit)
+        self._admit(lower, upper)
+        while True:
+            for row, step in enumerate(self._rows, start=1):
+                self._highs.changeRowBounds(row, lower[step], upper[step])
+            duals = self._run()
+            if not self._admit(lower, upper):
+                break
+        steps = np.zeros(len(chi))
+        steps[self._rows] = duals[1:]
+        return self.program.solution(steps, duals[0] - duals[1:] @ self._shifts, setting, chi)
+
+    def _bound_columns(self, quantile: float, ratio: float) -> None:
+        if (quantile, ratio) == self._column_bounds:
+            return
+        self._column_bounds = (quantile, ratio)
+        y, (later, earlier) = self.program.y, self.program.neighbours
+        if ratio and not self._ranking:
+            self._ranking = True
+            self._add_columns((y[earlier] - y[later]) / self._scale)
+            rows = np.arange(1, len(self._rows) + 1, dtype=np.int32)
+            self._check(self._highs.deleteRows(len(rows), rows))
+            self._rows, self._shifts = [], []
+        extra = len(later) if self._ranking else 0
+        lower = np.append(-2 * (1 - quantile) * self.program.event, np.zeros(extra))
+        upper = np.append(np.full(self._n, 2 * quantile), np.full(extra, ratio))
+        columns = np.arange(len(lower), dtype=np.int32)
+        self._check(self._highs.changeColsBounds(len(lower), columns, lower, upper))
+
+    def _admit(self, lower: np.ndarray, upper: np.ndarray) -> bool:
+        """Add the rows that the last solution violates most, one per variable."""
+        excess = np.maximum(self._pull - upper, lower - self._pull)
+        excess[self._rows] = 0
+        violated = np.flatnonzero(excess > 1e-7)
+        violated = violated[np.argsort(-excess[violated], kind="stable")]
+        leaders = np.sort(np.unique(self.program.x.variable[violated], return_index=True)[1])
+        for step in violated[leaders][:_ROWS_PER_ROUND]:
+            column = self.program.x.column(step)
+            # Since sum(u) = 0, a row of mostly ones may be replaced by its sparser complement.
+            shift = float(column.mean() > 0.5)
+            values = column - shift
+            if self._ranking:
+                later, earlier = self.program.neighbours
+                values = np.append(values, column[later] - column[earlier])
+            self._add_row(values, np.inf)
+            self._rows.append(int(step))
+            self._shifts.append(shift)
+        return len(violated) > 0
+
+    def _run(self) -> np.ndarray:
+        """Solve, note `X'u + D'v` for every step, and return the row duals."""
+        import highspy
+
+        self._check(self._highs.run())
+        status = self._highs.getModelStatus()
+        if status != highspy.HighsModelStatus.kOptimal:
+            raise SurvscoreError(
+                f"Eq. 3 could not be solved: HiGHS ended as "
+                f"'{self._highs.modelStatusToString(status)}'. Try less extreme settings."
+            )
+        solution = self._highs.getSolution()
+        values = np.array(solution.col_value)
+        weights, v = values[: self._n], values[self._n :]
+        if self._ranking:
+            later, earlier = self.program.neighbours
+            weights[later] += v
+            weights -= np.bincount(earlier, v, self._n)
+        self._pull = self.program.x.transposed_times(weights)
+        return -np.array(solution.row_dual) * self._scale
+
+    def _add_columns(self, cost: np.ndarray) -> None:
+        zeros, none = np.zeros(len(cost)), np.empty(0, dtype=np.int32)
+        self._check(self._highs.addCols(len(cost), cost, zeros, zeros, 0, none, none, np.empty(0)))
+
+    def _add_row(self, values: np.ndarray, limit: float) -> None:
+        used = np.flatnonzero(values).astype(np.int32)
+        self._check(self._highs.addRow(-limit, limit, len(used), used, values[used]))
+
+    @staticmethod
+    def _check(status: object) -> None:
+        import highspy
+
+        if status == highspy.HighsStatus.kError:
+            raise SurvscoreError("HiGHS refused the program of eq. 3. Try less extreme settings.")

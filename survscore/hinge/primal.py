@@ -1,0 +1,35 @@
+"""The hinge program in its primal form, through cvxpy."""
+
+import numpy as np
+
+from survscore.convex import solve_convex
+from survscore.hinge.program import Program, Setting, Solution
+
+
+class CvxpySolver:
+    """Eq. 3 line by line: slow, and the oracle for the other solvers."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def solve(self, setting: Setting, chi: np.ndarray) -> Solution:
+        import cvxpy as cp
+
+        x, y, delta = self.program.x.dense(), self.program.y, self.program.event.astype(float)
+        i, j = self.program.neighbours
+        q, n = setting.quantile, len(y)
+        w, b = cp.Variable(x.shape[1]), cp.Variable()
+        xi, xi_star = cp.Variable(n, nonneg=True), cp.Variable(n, nonneg=True)
+        y_hat = x @ w + b
+        objective = chi @ cp.abs(w) + setting.mu * cp.sum(2 * q * xi + 2 * (1 - q) * xi_star)
+        constraints = [
+            y_hat >= y - xi,
+            -cp.multiply(delta, y_hat) >= -delta * y - xi_star,
+            cp.multiply(self.program.sign, w) >= 0,
+        ]
+        if setting.gamma and len(i):
+            epsilon = cp.Variable(len(i), nonneg=True)
+            objective += setting.gamma * cp.sum(epsilon)
+            constraints.append(y_hat[i] - y_hat[j] >= y[i] - y[j] - epsilon)
+        solve_convex(cp.Problem(cp.Minimize(objective), constraints), "Eq. 3", tolerance=1e-10)
+        return self.program.solution(np.asarray(w.value), float(np.asarray(b.value)), setting, chi)

@@ -1,0 +1,1 @@
+"""Intervals of a number: round thresholds, their words, and the matrix that codes them."""

@@ -1,0 +1,27 @@
+"""The inner loops of products with an interval matrix. Import this module on first use."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def gather(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each patient's sum of `values` over the cells (n, p) that they fall in."""
+    out = np.empty(len(cells))
+    for i in range(cells.shape[0]):
+        total = 0.0
+        for j in range(cells.shape[1]):
+            total += values[cells[i, j]]
+        out[i] = total
+    return out
+
+
+@njit(cache=True, nogil=True)
+def scatter(cells: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Each cell's sum of its patients' `weights`: the transpose of `gather`."""
+    out = np.zeros(size)
+    for i in range(cells.shape[0]):
+        weight = weights[i]
+        for j in range(cells.shape[1]):
+            out[cells[i, j]] += weight
+    return out

@@ -1,0 +1,1 @@
+"""Functions of a follow-up and predictions. They know no model."""

@@ -1,0 +1,104 @@
+"""What happened in each risk group: Kaplan-Meier, hazard ratios, and tests across the groups."""
+
+import numpy as np
+import pandas as pd
+
+from survscore.survival.cox import fit_cox
+from survscore.survival.estimate import ChiSquare, Estimate
+from survscore.survival.horizon import Horizon, observed_risk
+from survscore.survival.life_table import LifeTable
+
+_GND_EVENTS = 5
+
+
+def hazard_ratios(
+    time: np.ndarray, event: np.ndarray, group: np.ndarray, n_groups: int
+) -> tuple[Estimate, ...]:
+    """Each group against the first that has an event. `se` is on the log scale."""
+    found = [Estimate.undefined("no events")] * n_groups
+    active = np.unique(group[event])
+    rows = np.isin(group, active)
+    cox = fit_cox(1.0 * (group[rows, None] == active[1:]), time[rows], event[rows])
+    found[active[0]] = Estimate(1.0, np.nan, np.nan, np.nan, "reference")
+    for k, g in enumerate(active[1:]):
+        found[g] = Estimate.undefined("the groups' event times do not overlap")
+        if cox is not None:
+            log = Estimate.normal(cox.coef[k], cox.se[k])
+            ratio, lower, upper = np.exp([log.estimate, log.lower, log.upper]).tolist()
+            found[g] = Estimate(ratio, log.se, lower, upper)
+    return tuple(found)
+
+
+def log_rank(time: np.ndarray, event: np.ndarray, group: np.ndarray) -> ChiSquare:
+    # A group that is gone before the first event adds no information and no degree of freedom.
+    rows = time >= time[event].min(initial=np.inf)
+    n_groups = len(np.unique(group[rows]))
+    if n_groups < 2:
+        return ChiSquare.undefined("there are not two groups to compare")
+    from lifelines.statistics import multivariate_logrank_test
+
+    with np.errstate(all="ignore"):
+        result = multivariate_logrank_test(time[rows], group[rows], event[rows])
+    return ChiSquare.of(result.test_statistic, n_groups - 1)
+
+
+def risk_quantiles(risk: np.ndarray, count: int = 10) -> np.ndarray:
+    """Groups 0, 1, ... of about equal size; equal risks stay together."""
+    distinct, position = np.unique(risk, return_inverse=True)
+    if len(distinct) <= count:
+        return position
+    edges = np.quantile(risk, np.arange(1, count) / count)
+    return np.unique(np.searchsorted(edges, risk), return_inverse=True)[1]
+
+
+def calibration_by_group(horizon: Horizon, risk: np.ndarray, group: np.ndarray) -> pd.DataFrame:
+    """Mean predicted and Kaplan-Meier risk in each group that has patients, numbered from 1."""
+    rows = []
+    for g in np.unique(group):
+        time, inside = horizon.time[group == g], group == g
+        observed = observed_risk(LifeTable.fit(time, horizon.event[inside]), horizon.at)
+        rows.append(
+            {
+                "time": horizon.at,
+                "group": int(g) + 1,
+                "n": len(time),
+                "events": int(horizon.case[inside].sum()),
+                "at_risk": int((time >= horizon.at).sum()),
+                "predicted": risk[inside].mean(),
+                "observed": observed.estimate,
+                "se": observed.se,
+                "lower": observed.lower,
+                "upper": observed.upper,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def hosmer_lemeshow(table: pd.DataFrame) -> float:
+    """The statistic of a `calibration_by_group` table, with Kaplan-Meier as the observed risk."""
+    predicted = table["predicted"].where(table["predicted"].between(0, 1, "neither"))
+    terms = table["n"] * (table["observed"] - predicted) ** 2 / (predicted * (1 - predicted))
+    return float(terms.sum(skipna=False))
+
+
+def greenwood_nam_dagostino(horizon: Horizon, risk: np.ndarray, group: np.ndarray) -> ChiSquare:
+    """For predictions fixed beforehand, so with as many degrees of freedom as groups.
+
+    Greenwood's variance is too small where events or survivors are few, so such a group first
+    joins its neighbour.
+    """
+    if obstacle := horizon.obstacle(risk):
+        return ChiSquare.undefined(obstacle)
+    joined, label, cases, controls = np.zeros(len(group), dtype=int), 0, 0, 0
+    for g in np.unique(group):
+        joined[group == g] = label
+        cases += horizon.case[group == g].sum()
+        controls += horizon.control[group == g].sum()
+        if min(cases, controls) >= _GND_EVENTS:
+            label, cases, controls = label + 1, 0, 0
+    if not label:
+        return ChiSquare.undefined(f"fewer than {_GND_EVENTS} events or survivors at the horizon")
+    table = calibration_by_group(horizon, risk, np.minimum(joined, label - 1))
+    return ChiSquare.of(
+        (((table["observed"] - table["predicted"]) / table["se"]) ** 2).sum(), label
+    )

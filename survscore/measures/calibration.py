@@ -1,0 +1,156 @@
+"""How close predicted risks at a horizon, from 0 to 1, come to what happened."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from survscore.measures.discrimination import cox_slope
+from survscore.survival.cox import fit_cox, restricted_cubic_spline
+from survscore.survival.estimate import Z95, Estimate
+from survscore.survival.horizon import Horizon, from_influence, observed_risk
+from survscore.survival.life_table import LifeTable
+
+_EXTREME = "a predicted risk is exactly 0 or 1"
+
+
+def brier_terms(horizon: Horizon, risk: np.ndarray) -> tuple[float, np.ndarray]:
+    """The Brier score and each patient's influence on it."""
+    terms = horizon.weight * (horizon.case - risk) ** 2
+    return float(terms.mean()), horizon.influence(terms)
+
+
+def brier(horizon: Horizon, risk: np.ndarray) -> Estimate:
+    if obstacle := horizon.obstacle(risk, both=False):
+        return Estimate.undefined(obstacle)
+    return from_influence(*brier_terms(horizon, risk), 0, 1)
+
+
+def scaled_brier(horizon: Horizon, risk: np.ndarray) -> Estimate:
+    if obstacle := horizon.obstacle(risk):
+        return Estimate.undefined(obstacle)
+    score, influence = brier_terms(horizon, risk)
+    null, null_influence = brier_terms(horizon, np.full(len(risk), horizon.observed.estimate))
+    return from_influence(
+        1 - score / null, (influence - score / null * null_influence) / null, high=1
+    )
+
+
+def oe_ratio(horizon: Horizon, risk: np.ndarray) -> Estimate:
+    """Observed over expected, with its interval on the log scale."""
+    if obstacle := horizon.obstacle(risk) or ("" if risk.any() else "every predicted risk is 0"):
+        return Estimate.undefined(obstacle)
+    observed, expected = horizon.observed.estimate, risk.mean()
+    # Risky patients raise both sides of the ratio, which the pairing of their terms accounts for.
+    influence = horizon.influence(horizon.weight * horizon.case) / observed
+    influence -= (risk / expected - 1) / len(risk)
+    spread, ratio = float(np.sqrt(influence @ influence)), float(observed / expected)
+    return Estimate(
+        ratio, ratio * spread, *(ratio * np.exp([-Z95 * spread, Z95 * spread])).tolist()
+    )
+
+
+def _log_hazard(risk: np.ndarray) -> np.ndarray:
+    return np.log(-np.log1p(-risk))
+
+
+def _off_scale(horizon: Horizon, risk: np.ndarray) -> str:
+    return horizon.obstacle(risk) or (_EXTREME if risk.min() <= 0 or risk.max() >= 1 else "")
+
+
+def slope(horizon: Horizon, risk: np.ndarray) -> Estimate:
+    if obstacle := _off_scale(horizon, risk):
+        return Estimate.undefined(obstacle)
+    return cox_slope(_log_hazard(risk), np.minimum(horizon.time, horizon.at), horizon.case)
+
+
+class CalibrationCurve:
+    """Observed risk as a smooth function of predicted risk: Cox on a three-knot spline.
+
+    If it cannot be fitted, `obstacle` says why and the methods give missing results.
+    """
+
+    def __init__(self, horizon: Horizon, risk: np.ndarray) -> None:
+        self.risk, self.at, self.cox = risk, horizon.at, None
+        self.obstacle = _off_scale(horizon, risk)
+        if self.obstacle:
+            return
+        self._knots = np.quantile(_log_hazard(risk), [0.1, 0.5, 0.9])
+        self._width = min(len(np.unique(risk)) - 1, 2)
+        self.cox = fit_cox(self._basis(risk), np.minimum(horizon.time, self.at), horizon.case)
+        self.obstacle = "" if self.cox else "the events are too few for a calibration curve"
+
+    def _basis(self, risk: np.ndarray) -> np.ndarray:
+        return restricted_cubic_spline(_log_hazard(risk), self._knots)[:, : self._width]
+
+    def _fitted(self, risk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log cumulative hazard, and the matrix that turns standard normals into its error."""
+        assert self.cox is not None
+        x = self._basis(risk)
+        variance, centre = self.cox.log_hazard_terms(self.at)
+        slopes = (x - centre) @ np.linalg.cholesky(self.cox.covariance)
+        hazard = self.cox.cumulative_hazard(x, np.array([self.at]))[:, 0]
+        return np.log(hazard), np.column_stack([np.full(len(x), np.sqrt(variance)), slopes])
+
+    def frame(self) -> pd.DataFrame:
+        """The curve with its band, between the 1st and 99th centiles of predicted risk."""
+        columns = ["predicted", "observed", "lower", "upper"]
+        if self.obstacle:
+            return pd.DataFrame(columns=columns, dtype=float)
+        risk = np.linspace(np.quantile(self.risk, 0.01), np.quantile(self.risk, 0.99), 100)
+        fitted, root = self._fitted(risk)
+        band = np.outer([0, -Z95, Z95], np.linalg.norm(root, axis=1))
+        return pd.DataFrame(dict(zip(columns, [risk, *_risk(fitted + band)], strict=True)))
+
+    def gaps(self) -> dict[str, Estimate]:
+        """The mean (ICI), median and 90th centile of |observed - predicted|.
+
+        Standard errors come from 400 fixed draws of the curve. A gap is never negative, so chance
+        alone makes it positive: the interval reaches 0 unless the curve differs from the diagonal.
+        """
+        names = ("ici", "e50", "e90")
+        if self.obstacle:
+            return dict.fromkeys(names, Estimate.undefined(self.obstacle))
+        estimates = _summaries(np.abs(_risk(self._fitted(self.risk)[0]) - self.risk))
+        risk = np.quantile(self.risk, (np.arange(300) + 0.5) / 300, method="nearest")
+        fitted, root = self._fitted(risk)
+        draws = np.random.default_rng(0).standard_normal((200, root.shape[1])) @ root.T
+        errors = _summaries(np.abs(_risk(fitted + np.vstack([draws, -draws])) - risk)).std(axis=1)
+        distance = np.linalg.lstsq(root, fitted - _log_hazard(risk))[0]
+        differs = scipy.special.chdtrc(len(distance), distance @ distance) < 0.05
+        found = [Estimate.normal(*pair, 0, 1) for pair in zip(estimates, errors, strict=True)]
+        return {
+            n: e if differs else replace(e, lower=0.0) for n, e in zip(names, found, strict=True)
+        }
+
+
+def _risk(log_hazard: np.ndarray) -> np.ndarray:
+    return -np.expm1(-np.exp(np.minimum(log_hazard, 50)))
+
+
+def _summaries(gaps: np.ndarray) -> np.ndarray:
+    return np.array([gaps.mean(axis=-1), *np.quantile(gaps, [0.5, 0.9], axis=-1)])
+
+
+def net_benefits(
+    horizon: Horizon, risk: np.ndarray, thresholds: Iterable[float]
+) -> Iterator[Estimate]:
+    """True positives per patient, less false ones weighed by each threshold's odds."""
+    obstacle = horizon.obstacle(risk, both=False)
+    by_size = {0: Estimate.normal(0.0, 0.0)}  # many thresholds treat the very same patients
+    for threshold in thresholds:
+        treated, odds = risk > threshold, threshold / (1 - threshold)
+        size = int(treated.sum())
+        if size not in by_size:
+            table = LifeTable.fit(horizon.time[treated], horizon.event[treated])
+            by_size[size] = observed_risk(table, horizon.at)
+        observed, share = by_size[size], size / len(risk)
+        if obstacle or np.isnan(observed.estimate):
+            yield Estimate.undefined(obstacle or "nobody above the threshold reached the horizon")
+            continue
+        gain = observed.estimate - (1 - observed.estimate) * odds
+        variance = gain**2 * share * (1 - share) / len(risk)
+        variance += (share * (1 + odds) * np.nan_to_num(observed.se)) ** 2
+        yield Estimate.normal(share * gain + 0.0, np.sqrt(variance), high=1)

@@ -1,0 +1,96 @@
+"""The record of a development cohort: its description and apparent measures."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import metadata
+
+import numpy as np
+import pandas as pd
+
+from survscore.inputs.options import Options
+from survscore.inputs.sample import Sample
+from survscore.inputs.variables import Variable
+from survscore.intervals.thresholds import candidate_thresholds
+from survscore.measures.by_group import hazard_ratios
+from survscore.measures.discrimination import concordance
+from survscore.model.cautions import development_cautions
+from survscore.model.model import Model, index_of
+from survscore.model.record import Cohort, Record, Tally, Trait
+from survscore.score.points_rule import PointsRule
+from survscore.survival.estimate import Estimate
+from survscore.survival.life_table import LifeTable
+from survscore.survival.pairs import Pairs
+
+_PACKAGES = ("survscore", "numpy", "scipy", "pandas", "highspy", "cvxpy", "lifelines")
+
+
+def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Record:
+    index, pairs = index_of(model.rule, sample), Pairs(sample.time, sample.event)
+    group, cells = model.groups.assign(index), []
+    if isinstance(model.rule, PointsRule):
+        values = np.unique(index)
+        for item in model.rule.items:
+            cell = item.cells(sample.values[item.variable.name])
+            cells.append(_tally(np.arange(len(item.choices)), cell, sample.event))
+    else:
+        values = np.append(index.min(), candidate_thresholds(index, 20, 1))
+    return Record(
+        origin=origin,
+        options=options,
+        intake=sample.intake,
+        cohort=describe(sample, sample.variables),
+        cells=tuple(cells),
+        totals=_tally(values, np.searchsorted(values, index, "right") - 1, sample.event),
+        concordance=concordance(pairs, model.rule.sign * index),
+        group_concordance=concordance(pairs, group),
+        hazard_ratios=hazard_ratios(sample.time, sample.event, group, len(model.groups)),
+        cautions=tuple(dict.fromkeys(development_cautions(model, sample, options))),
+        fingerprint=sample.fingerprint(),
+        versions=dict(_versions()),
+    )
+
+
+def describe(sample: Sample, variables: Sequence[Variable]) -> Cohort:
+    traits = []
+    for variable in variables:
+        values, domain = sample.values[variable.name], variable.domain
+        seen = values[~np.isnan(values)]
+        codes = domain.codes or range(len(domain.levels))
+        counts = tuple(int((seen == code).sum()) for code in codes)
+        quartiles = (
+            np.quantile(seen, [0.25, 0.5, 0.75]).tolist() if len(seen) and not counts else []
+        )
+        traits.append(Trait(variable.name, tuple(quartiles), counts, len(values) - len(seen)))
+    follow_up = LifeTable.fit(sample.time, ~sample.event).median()[0]
+    events = int(sample.event.sum())
+    return Cohort(len(sample), events, sample.intake.n_dropped, follow_up, tuple(traits))
+
+
+def observed_by_group(tables: Sequence[LifeTable], times: np.ndarray) -> pd.DataFrame:
+    """Kaplan-Meier survival with its limits, a row per group and time."""
+    parts = []
+    for group, table in enumerate(tables, start=1):
+        lower, upper = table.interval(times)
+        columns = {"survival": table.survival(times), "lower": lower, "upper": upper}
+        parts.append(pd.DataFrame({"group": group, "time": times, **columns}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def group_summary(tables: Sequence[LifeTable], ratios: Sequence[Estimate]) -> pd.DataFrame:
+    """A row per group: its size, median and hazard ratio, with their limits."""
+    rows = [
+        [group, table.n, int(table.events.sum()), *table.median(), r.estimate, r.lower, r.upper]
+        for group, (table, r) in enumerate(zip(tables, ratios, strict=True), start=1)
+    ]
+    limits = [name + end for name in ("median", "hazard_ratio") for end in ("", "_lower", "_upper")]
+    return pd.DataFrame(rows, columns=["group", "n", "events", *limits])
+
+
+def _tally(values: np.ndarray, position: np.ndarray, event: np.ndarray) -> Tally:
+    n, events = (np.bincount(rows, minlength=len(values)) for rows in (position, position[event]))
+    return Tally(values, n, events)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in _PACKAGES}

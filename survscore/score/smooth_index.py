@@ -1,0 +1,70 @@
+"""The dense index of `method="pairs"`: every candidate step at once, smoothly penalised.
+
+Minimises `events / pairs * sum over pairs of max(0, 1 - difference in risk)² + b' P b`.
+"""
+
+import numpy as np
+import scipy
+
+from survscore.intervals.matrix import IntervalMatrix
+from survscore.score.coding import Bins, Coding
+from survscore.survival.pairs import Pairs
+
+# Accuracy is flat over a fourfold range of each of these weights.
+_SIZE, _BEND, _CONTRAST = 6.0, 0.4, 24.0
+
+
+def penalty(bins: Bins, n_columns: int) -> np.ndarray:
+    """One variable's block of P. Many thresholds share a budget and should change gradually.
+
+    A step's height is judged against the distance that it spans: the geometric mean of the gaps
+    between the two intervals' medians and between their normal scores. So the penalty favours an
+    effect that is about linear, without letting a long tail dominate.
+    """
+    block = _CONTRAST * np.eye(n_columns)
+    m = len(bins.thresholds)
+    if m >= 3:
+        share = (bins.counts + 0.5) / (bins.counts + 0.5).sum()
+        scores = scipy.special.ndtri(np.cumsum(share) - share / 2)
+        span = np.sqrt(np.diff(scores) * np.diff(bins.medians))
+        span = np.clip(span / span.mean(), 0.05, None) if span.any() else np.ones(m)
+        change = np.diff(np.diag(1 / span), axis=0)
+        block[:m, :m] = _SIZE * m * np.diag(1 / span) + _BEND * m**3 * change.T @ change
+        # A clear jump may rise above the gradual effect, for the small price of a contrast.
+        jumps = np.flatnonzero(bins.jumps)
+        own = block[np.ix_(jumps, jumps)] + _CONTRAST / 4 * np.eye(len(jumps))
+        block -= block[:, jumps] @ np.linalg.solve(own, block[jumps])
+    return block
+
+
+def smooth_index(coding: Coding, time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """The index's value in each cell of the coding; higher is riskier."""
+    x, pairs = coding.matrix(), Pairs(time, event)
+    if not x.n_steps or not pairs.count:
+        return np.zeros(x.first_cell[-1])
+    weight = pairs.size / pairs.count
+    counts = coding.split(x.per_cell(np.ones(len(time))))
+    # Change variables so that each variable's own block of the Hessian is near the identity.
+    # L-BFGS then converges in a dozen passes, each linear in the number of variables.
+    whitened, diagonal = [], []
+    for bins, block, count in zip(coding.bins, x.blocks, counts, strict=True):
+        share = count / len(time)
+        centred = block - share @ block
+        own = penalty(bins, block.shape[1])
+        curvature = 1.5 * pairs.size * centred.T @ (centred * share[:, None]) + own
+        values, vectors = scipy.linalg.eigh(own, curvature) if len(own) else (np.empty(0), own)
+        whitened.append(block @ vectors)
+        diagonal.append(values)
+    z, ridge = IntervalMatrix.of(coding.cells, whitened), np.concatenate(diagonal)
+
+    def half_objective(b: np.ndarray) -> tuple[float, np.ndarray]:
+        hinge = pairs.hinge(z.times(b))
+        gradient = weight * z.transposed_times(hinge.gradient) + ridge * b
+        return weight * hinge.loss + ridge @ b**2 / 2, gradient
+
+    options = {"gtol": 1e-3, "ftol": 1e-12, "maxiter": 500}
+    start = np.zeros(z.n_steps)
+    found = scipy.optimize.minimize(
+        half_objective, start, jac=True, method="L-BFGS-B", options=options
+    )
+    return z.basis @ found.x

@@ -1,0 +1,1 @@
+"""Judging a model: validation, the Cox comparison and the bootstrap."""

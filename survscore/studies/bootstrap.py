@@ -1,0 +1,192 @@
+"""The bootstrap of the whole procedure: optimism, and how much the model would change."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError
+from survscore.inputs.columns import Level
+from survscore.inputs.options import Run
+from survscore.inputs.sample import Sample
+from survscore.measures.discrimination import concordance
+from survscore.measures.table import Measure, as_frame, horizons_of, measures
+from survscore.model.model import Model, Rule
+from survscore.parallel import run_tasks
+from survscore.score.points_rule import PointsRule
+from survscore.studies.predicted import Predicted
+from survscore.studies.simplifying import Refit
+from survscore.survival.pairs import Pairs
+
+#: Movement of risk and group is followed in at most this many patients, evenly spaced in risk.
+_WATCHED = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Resampled:
+    """Stability refers to the horizon `time`. `failures` counts failed refits by cause."""
+
+    n: int
+    seed: int
+    time: float
+    metrics: pd.DataFrame
+    variables: pd.DataFrame
+    thresholds: pd.DataFrame
+    patients: pd.DataFrame
+    groups: pd.DataFrame
+    failures: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class _Replicate:
+    optimism: np.ndarray
+    variables: list[str]
+    thresholds: list[tuple[str, Level]]
+    risk: np.ndarray
+    group_risk: np.ndarray
+
+
+def bootstrap(model: Model, sample: Sample, refit: Refit, n: int, seed: int, run: Run) -> Resampled:
+    """Harrell's optimism: each refit's measure on its own resample, less that on the original."""
+    times = model.horizons
+    said = Predicted(model, sample, times)
+    known = np.flatnonzero(~np.isnan(said.group_risk).any(axis=0))
+    at = int(known[-1]) if len(known) else 0
+    watched = np.sort(np.argsort(said.order, kind="stable")[:: -(-len(sample) // _WATCHED)])
+    jobs = [(refit, sample, times, watched, at, (seed, k)) for k in range(n)]
+    results = run_tasks(
+        _replicate, jobs, n_jobs=run.n_jobs, progress=run.progress, label="Bootstrap"
+    )
+    done = [result for result in results if isinstance(result, _Replicate)]
+    failures = Counter(result for result in results if isinstance(result, str))
+    if not done:
+        raise SurvscoreError(f"Every bootstrap refit failed. {failures.most_common(1)[0][0]}")
+    patients, groups = _movement(model, said, done, watched, at)
+    return Resampled(
+        n,
+        seed,
+        float(times[at]),
+        _corrected(as_frame(_measures(said, sample, times)), done, np.ptp(said.order) == 0),
+        _variable_shares(model.rule, sample, done),
+        _threshold_shares(model.rule, sample, done),
+        patients.set_index(pd.Index(sample.row[watched], name="row")).sort_index(),
+        groups,
+        dict(failures.most_common()),
+    )
+
+
+def _measures(said: Predicted, sample: Sample, times: np.ndarray) -> Iterator[Measure]:
+    yield from measures(sample, horizons_of(sample, times), said.order, said.risk, brief=True)
+    yield "group_harrell_c", np.nan, concordance(Pairs(sample.time, sample.event), said.group)
+
+
+def _replicate(
+    refit: Refit,
+    sample: Sample,
+    times: np.ndarray,
+    watched: np.ndarray,
+    at: int,
+    seed: Sequence[int],
+) -> _Replicate | str:
+    """One refit, or the reason that it failed."""
+    resample = sample.take(
+        np.sort(np.random.default_rng(seed).integers(len(sample), size=len(sample)))
+    )
+    try:
+        model = refit(resample)
+    except SurvscoreError as error:
+        return str(error)
+    own, original = Predicted(model, resample, times), Predicted(model, sample, times)
+    scored = ~np.isnan(original.order)  # a resample may have met no missing value to learn from
+    rest = sample if scored.all() else sample.take(scored)
+    tested = original if scored.all() else Predicted(model, rest, times)
+    pairs = zip(_measures(own, resample, times), _measures(tested, rest, times), strict=True)
+    return _Replicate(
+        np.array([first[2].estimate - second[2].estimate for first, second in pairs]),
+        [variable.name for variable in model.rule.variables],
+        _thresholds(model.rule),
+        original.risk[watched, at],
+        original.group_risk[watched, at],
+    )
+
+
+def _corrected(apparent: pd.DataFrame, done: list[_Replicate], flat: bool) -> pd.DataFrame:
+    """The interval is the apparent one, moved by the optimism. A `flat` model has none to move."""
+    optimism = pd.DataFrame([replicate.optimism for replicate in done])
+    table = apparent[["metric", "time"]].assign(
+        apparent=apparent["estimate"], optimism=optimism.mean()
+    )
+    for name in ("estimate", "lower", "upper"):
+        table[name] = apparent[name] - table["optimism"]
+    table.loc[flat | (apparent["se"] == 0), ["lower", "upper"]] = np.nan
+    return table.assign(refits=optimism.count(), note=apparent["note"])
+
+
+def _thresholds(rule: Rule) -> list[tuple[str, Level]]:
+    """A number's thresholds, and the ordered levels at which a new row starts."""
+    found: list[tuple[str, Level]] = []
+    for item in rule.items if isinstance(rule, PointsRule) else ():
+        name, domain = item.variable.name, item.variable.domain
+        found += [(name, threshold) for threshold in item.thresholds if not domain.two_codes]
+        if domain.kind == "ordered":
+            starts = [cells[0] for cells in item.rows()[1:] if cells[0] < len(domain.levels)]
+            found += [(name, domain.levels[start]) for start in starts]
+    return found
+
+
+def _variable_shares(rule: Rule, sample: Sample, done: list[_Replicate]) -> pd.DataFrame:
+    counts = Counter(name for replicate in done for name in replicate.variables)
+    used = [variable.name for variable in rule.variables]
+    rows = [[v.name, counts[v.name] / len(done), v.name in used] for v in sample.variables]
+    table = pd.DataFrame(rows, columns=["variable", "share", "in_score"])
+    return table.sort_values("share", ascending=False, kind="stable", ignore_index=True)
+
+
+def _threshold_shares(rule: Rule, sample: Sample, done: list[_Replicate]) -> pd.DataFrame:
+    counts = Counter(pair for replicate in done for pair in replicate.thresholds)
+    own, rows = _thresholds(rule), []
+    for variable in sample.variables:
+        found = {value for name, value in [*counts, *own] if name == variable.name}
+        for value in sorted(
+            found, key=float if variable.is_number else variable.domain.levels.index
+        ):
+            pair = (variable.name, value)
+            rows.append([*pair, counts[pair] / len(done), pair in own])
+    table = pd.DataFrame(rows, columns=["variable", "threshold", "share", "in_score"])
+    return table.astype({"share": float, "in_score": bool})
+
+
+def _movement(
+    model: Model, said: Predicted, done: list[_Replicate], watched: np.ndarray, at: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Refits have their own groups, so each is matched to the original group nearest in risk."""
+    risk, group = said.risk[watched, at], said.group[watched]
+    refitted = pd.DataFrame([replicate.risk for replicate in done])
+    anchors = 1 - model.curves.survival(model.horizons[[at]])[0]
+    change = np.full((len(done), len(group)), np.nan)
+    for row, replicate in zip(change, done, strict=True):
+        distance = np.abs(replicate.group_risk[:, None] - anchors)
+        # Between equally near groups, a patient stays.
+        stays = distance[np.arange(len(group)), group] <= distance.min(axis=1)
+        row[:] = np.where(stays, 0, distance.argmin(axis=1) - group)
+        row[np.isnan(distance).any(axis=1)] = np.nan
+    moves = pd.DataFrame(change)
+    patients = pd.DataFrame(
+        {
+            "group": group + 1,
+            "risk": risk,
+            "lower": refitted.quantile(0.025),
+            "upper": refitted.quantile(0.975),
+            "mean_change": (refitted - risk).abs().mean(),
+            "changed_group": moves.abs().clip(upper=1).mean(),
+        }
+    )
+    shares = {
+        "down": (-moves).clip(0, 1).mean(),
+        "same": 1 - patients["changed_group"],
+        "up": moves.clip(0, 1).mean(),
+    }
+    groups = pd.DataFrame(shares).groupby(patients["group"]).mean().reset_index()
+    return patients, groups

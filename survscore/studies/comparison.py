@@ -1,0 +1,133 @@
+"""Table 3: a model beside Cox's on the same variables, both with and without groups."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from survscore.curves.overlay import Overlay
+from survscore.errors import SurvscoreError
+from survscore.groups.find import find_groups
+from survscore.groups.limits import Groups
+from survscore.inputs.options import Options
+from survscore.inputs.sample import Sample
+from survscore.measures import by_group
+from survscore.measures.discrimination import concordance, concordance_difference
+from survscore.measures.table import horizons_of
+from survscore.model.model import Model
+from survscore.studies.cox_models import CoxModel, fit_cox_model
+from survscore.studies.predicted import Predicted
+from survscore.survival.pairs import Pairs
+
+
+@dataclass(frozen=True, eq=False)
+class SideBySide:
+    """`model` is "score" or "cox" and `data` is "training" or "new", here and in `overlays`."""
+
+    concordance: pd.DataFrame
+    differences: pd.DataFrame
+    hazard_ratios: pd.DataFrame | None
+    calibration: pd.DataFrame
+    tests: pd.DataFrame
+    overlays: dict[tuple[str, str], Overlay]
+    bases: dict[str, str]
+    cautions: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    """One model's word on one sample. `risk` is (patients, times), as its groups would use it."""
+
+    order: np.ndarray
+    group: np.ndarray
+    risk: np.ndarray
+    overlay: Overlay
+
+
+def compare(
+    model: Model,
+    options: Options,
+    samples: dict[str, Sample],
+    bases: dict[str, str],
+    times: np.ndarray,
+) -> SideBySide:
+    """`samples` has the "training" rows, and perhaps "new" ones."""
+    training, cox, cautions = samples["training"], None, []
+    try:
+        cox = fit_cox_model(training, model.rule.variables, splines=False)
+        grouping = "micsc" if isinstance(options.grouping, tuple) else options.grouping
+        groups, search = find_groups(
+            cox.index(training), 1, training, replace(options, grouping=grouping)
+        )
+        cautions += [
+            f"Cox's index: {caution}" for caution in search.cautions if "merged" in caution
+        ]
+    except SurvscoreError as error:
+        cox = None
+        cautions.append(f"There is no Cox model to compare with: {error}")
+    rows, differences, tables, tests, overlays = [], [], [], [], {}
+    for data, sample in samples.items():
+        if cox is not None:
+            sample = sample.take(~np.isnan(cox.index(sample)))
+        said = Predicted(model, sample, times)
+        overlay = Overlay.of_curves(model.curves, (sample.time, sample.event, said.group))
+        entries = {"score": _Entry(said.order, said.group, said.group_risk, overlay)}
+        if cox is not None:
+            entries["cox"] = _cox_entry(cox, groups, sample, times, overlay.time)
+        pairs, about = Pairs(sample.time, sample.event), {"data": data, "basis": bases[data]}
+        for grouped in (False, True):
+            risks = {
+                name: entry.group if grouped else entry.order for name, entry in entries.items()
+            }
+            for name, risk in risks.items():
+                found = asdict(concordance(pairs, risk))
+                rows.append({"model": name, "grouped": grouped, **about, "n": len(sample), **found})
+            if cox is not None:
+                gap = concordance_difference(pairs, risks["score"], risks["cox"])
+                differences.append({"grouped": grouped, **about, **asdict(gap)})
+        for name, entry in entries.items():
+            overlays[name, data] = entry.overlay
+            for table, test in _calibration(entry, sample, times, bases[data]):
+                tables.append(table.assign(model=name, data=data))
+                tests.append({"model": name, **about, **test})
+    return SideBySide(
+        pd.DataFrame(rows),
+        pd.DataFrame(
+            differences,
+            columns=["grouped", "data", "basis", "estimate", "se", "lower", "upper", "note"],
+        ),
+        None if cox is None else cox.hazard_ratios(),
+        pd.concat(tables, ignore_index=True),
+        pd.DataFrame(tests),
+        overlays,
+        bases,
+        tuple(cautions),
+    )
+
+
+def _cox_entry(
+    cox: CoxModel, groups: Groups, sample: Sample, times: np.ndarray, grid: np.ndarray
+) -> _Entry:
+    index = cox.index(sample)
+    group = groups.assign(index)
+    curves = np.full((len(grid), len(groups)), np.nan)
+    for g in np.unique(group):  # Fig. 8(b): the mean of the group's curves
+        members = np.sort(index[group == g])
+        curves[:, g] = cox.survival(members[:: len(members) // 2000 + 1], grid).mean(axis=0)
+    overlay = Overlay.of_cohort(grid, curves, sample.time, sample.event, group)
+    return _Entry(index, group, 1 - cox.survival(index, times), overlay)
+
+
+def _calibration(
+    entry: _Entry, sample: Sample, times: np.ndarray, basis: str
+) -> Iterator[tuple[pd.DataFrame, dict[str, float]]]:
+    for horizon, risk in zip(horizons_of(sample, times), entry.risk.T, strict=True):
+        table = by_group.calibration_by_group(horizon, risk, entry.group)
+        gnd = by_group.greenwood_nam_dagostino(horizon, risk, entry.group)
+        statistic = by_group.hosmer_lemeshow(table)
+        p = gnd.p if basis == "external" else np.nan
+        yield (
+            table,
+            {"time": horizon.at, "groups": len(table), "hosmer_lemeshow": statistic, "gnd_p": p},
+        )

@@ -1,0 +1,114 @@
+"""The cost of simplifying: from a spline Cox model on all candidates down to risk groups."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from survscore.curves.risk import fit_risk
+from survscore.errors import SurvscoreError
+from survscore.inputs.options import Run
+from survscore.inputs.sample import Sample
+from survscore.measures.calibration import brier_terms
+from survscore.measures.discrimination import NO_PAIRS
+from survscore.model.model import Model, index_of
+from survscore.studies.cox_models import fit_cox_model
+from survscore.studies.predicted import Predicted
+from survscore.survival.estimate import Estimate
+from survscore.survival.horizon import Horizon, from_influence
+from survscore.survival.pairs import Pairs
+from survscore.tuning.plan import Plan
+
+#: Repeats the whole procedure, tuning included, on other rows.
+Refit = Callable[[Sample], Model]
+REFERENCE = "spline_cox"
+
+
+class _Fold(NamedTuple):
+    """Held-out patients, and for each rung their order and (patients, times) risks."""
+
+    time: np.ndarray
+    event: np.ndarray
+    rungs: dict[str, tuple[np.ndarray, np.ndarray]]
+    failure: str
+
+
+def on_new_data(
+    model: Model, training: Sample, new: Sample, times: np.ndarray, basis: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """`new` holds every candidate variable. Returns the table and its cautions."""
+    return _ladder([_predict(model, training, new, times)], times, basis)
+
+
+def cross_validated(
+    refit: Refit, plan: Plan, times: np.ndarray, run: Run
+) -> tuple[pd.DataFrame, list[str]]:
+    folds = plan.each_fold(partial(_refit_and_predict, refit, times), run, "Cross-validating")
+    return _ladder(folds, times, "cross-validated")
+
+
+def _refit_and_predict(refit: Refit, times: np.ndarray, train: Sample, test: Sample) -> _Fold:
+    return _predict(refit(train), train, test, times)
+
+
+def _predict(model: Model, train: Sample, test: Sample, times: np.ndarray) -> _Fold:
+    rungs, failure = {}, ""
+    try:
+        cox = fit_cox_model(train, train.variables, splines=True)
+        index = cox.index(test)
+        rungs[REFERENCE] = index, 1 - cox.survival(index, times)
+    except SurvscoreError as error:
+        failure = f"There is no spline Cox model: {error}"
+    if model.unrounded is not None:
+        risk = fit_risk(index_of(model.unrounded, train), 1, train.time, train.event)
+        index = index_of(model.unrounded, test)
+        rungs["unrounded"] = index, 1 - risk.survival(index, times)
+    said = Predicted(model, test, times)
+    rungs[model.index_name] = said.order, said.risk
+    rungs["groups"] = said.group, said.group_risk
+    # Every rung is judged on the same patients, also where a fold never saw a missing value.
+    known = ~np.isnan([order for order, _ in rungs.values()]).any(axis=0)
+    rungs = {name: (order[known], risk[known]) for name, (order, risk) in rungs.items()}
+    return _Fold(test.time[known], test.event[known], rungs, failure)
+
+
+def _ladder(folds: list[_Fold], times: np.ndarray, basis: str) -> tuple[pd.DataFrame, list[str]]:
+    names = [name for name in folds[0].rungs if all(name in fold.rungs for fold in folds)]
+    time = np.concatenate([fold.time for fold in folds])
+    event = np.concatenate([fold.event for fold in folds])
+    horizons = [Horizon(time, event, float(at)) for at in times]
+    found = {name: list(_measures(folds, name, horizons)) for name in names}
+    rows = []
+    for name in names:
+        for own, first in zip(found[name], found[names[0]], strict=True):
+            metric, at, value, influence, note = own
+            estimate = Estimate.undefined(note) if note else from_influence(value, influence, 0, 1)
+            gap = from_influence(value - first[2], influence - first[3])
+            gaps = (np.nan,) * 3 if name == names[0] else (gap.estimate, gap.lower, gap.upper)
+            about = {"model": name, "basis": basis, "n": len(time), "metric": metric, "time": at}
+            columns = ("difference", "difference_lower", "difference_upper")
+            rows.append({**about, **asdict(estimate), **dict(zip(columns, gaps, strict=True))})
+    return pd.DataFrame(rows), [fold.failure for fold in folds if fold.failure][:1]
+
+
+def _measures(
+    folds: list[_Fold], name: str, horizons: list[Horizon]
+) -> Iterator[tuple[str, float, float, np.ndarray, str]]:
+    """Each measure's name, horizon, value and influences, or the reason that it has none."""
+    # Totals from different folds are on different scales, so C is averaged within folds.
+    parts = [Pairs(fold.time, fold.event).concordance(fold.rungs[name][0]) for fold in folds]
+    c = float(np.mean([part.estimate for part in parts]))
+    influence = np.concatenate([part.influence for part in parts]) / len(folds)
+    yield "harrell_c", np.nan, c, influence, NO_PAIRS if np.isnan(c) else ""
+    risks = np.vstack([fold.rungs[name][1] for fold in folds])
+    for horizon, risk in zip(horizons, risks.T, strict=True):
+        obstacle = horizon.obstacle(risk, both=False)
+        yield (
+            "brier",
+            horizon.at,
+            *brier_terms(horizon, risk * (np.nan if obstacle else 1)),
+            obstacle,
+        )

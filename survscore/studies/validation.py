@@ -1,0 +1,172 @@
+"""A frozen model on a new cohort. Nothing is refitted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from survscore.curves.overlay import Overlay
+from survscore.inputs.columns import Column
+from survscore.inputs.sample import Sample
+from survscore.measures import by_group
+from survscore.measures.calibration import CalibrationCurve, net_benefits
+from survscore.measures.table import as_frame, horizons_of, measures
+from survscore.model.cautions import cohort_cautions, validation_cautions
+from survscore.model.development import describe, group_summary, observed_by_group
+from survscore.model.model import Model, Origin, index_of
+from survscore.model.record import Cohort
+from survscore.score.points_rule import PointsRule
+from survscore.studies.predicted import Predicted
+from survscore.survival.horizon import Horizon
+
+_THRESHOLDS = np.arange(1, 100) / 100
+_SUBGROUP_MEASURES = ("harrell_c", "scaled_brier", "oe_ratio", "slope")
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`basis` is "external", or "apparent" when the cohort holds the development patients."""
+
+    basis: str
+    cohort: Cohort
+    metrics: pd.DataFrame
+    group_metrics: pd.DataFrame
+    groups: pd.DataFrame
+    calibration: pd.DataFrame
+    quantiles: pd.DataFrame
+    curve: pd.DataFrame
+    net_benefit: pd.DataFrame
+    tests: pd.DataFrame
+    subgroups: pd.DataFrame | None
+    overlay: Overlay
+    cautions: tuple[str, ...]
+
+
+def validate(
+    model: Model, sample: Sample, times: np.ndarray, subgroups: Sequence[Column]
+) -> Evidence:
+    """`subgroups` are columns of the table that `sample` came from."""
+    said, horizons = Predicted(model, sample, times), horizons_of(sample, times)
+    time, event = sample.time, sample.event
+    overlay, basis = overlay_of(model, sample)
+    ratios = by_group.hazard_ratios(time, event, said.group, len(model.groups))
+    groups = group_summary(overlay.tables, ratios)
+    each = list(zip(horizons, said.risk.T, said.group_risk.T, strict=True))
+    calibration = _stack(by_group.calibration_by_group(h, r, said.group) for h, _, r in each)
+    tests = []
+    if basis == "external":  # groups learned from these patients would make any p-value invalid
+        tests.append(("log_rank", np.nan, by_group.log_rank(time, event, said.group)))
+        tests += [
+            ("gnd", h.at, by_group.greenwood_nam_dagostino(h, r, said.group)) for h, _, r in each
+        ]
+    return Evidence(
+        basis=basis,
+        cohort=describe(sample, model.rule.variables),
+        metrics=as_frame(measures(sample, horizons, said.order, said.risk)),
+        group_metrics=as_frame(measures(sample, horizons, said.group, said.group_risk)),
+        groups=groups,
+        calibration=calibration,
+        quantiles=_stack(
+            by_group.calibration_by_group(h, r, by_group.risk_quantiles(r)) for h, r, _ in each
+        ),
+        curve=_stack(CalibrationCurve(h, r).frame().assign(time=h.at) for h, r, _ in each),
+        net_benefit=_stack(_decision_curve(*parts) for parts in each),
+        tests=pd.DataFrame(
+            [{"test": name, "time": at, **asdict(test)} for name, at, test in tests],
+            columns=["test", "time", "statistic", "df", "p", "note"],
+        ),
+        subgroups=_stack(_in_subgroups(said, sample, times, subgroups)) if subgroups else None,
+        overlay=overlay,
+        cautions=tuple(validation_cautions(model, sample, basis, groups, calibration)),
+    )
+
+
+def of_card(
+    card: PointsRule, sample: Sample, times: np.ndarray
+) -> tuple[pd.DataFrame, Cohort, tuple[str, ...]]:
+    """The measures, cohort and cautions of a score that predicts no survival."""
+    order = card.sign * index_of(card, sample)
+    metrics = as_frame(measures(sample, horizons_of(sample, times), order, None))
+    cautions = list(cohort_cautions(card, sample))
+    if metrics["upper"][0] < 0.5:
+        cautions.append(f"C is below 0.5. Do more points really mean more {card.direction}?")
+    return metrics, describe(sample, card.variables), tuple(cautions)
+
+
+def overlay_of(model: Model, sample: Sample | None) -> tuple[Overlay, str]:
+    """The model's curves over `sample`, or over its own life tables; and their basis."""
+    if sample is None:
+        return Overlay.of_curves(model.curves, None), "apparent"
+    group = model.groups.assign(index_of(model.rule, sample))
+    overlay = Overlay.of_curves(model.curves, (sample.time, sample.event, group))
+    return overlay, basis_of(model, sample)
+
+
+def group_calibration(model: Model, sample: Sample | None) -> tuple[pd.DataFrame, str]:
+    """Each group's predicted and observed risk at the horizons, and their basis."""
+    overlay, basis = overlay_of(model, sample)
+    table = observed_by_group(overlay.tables, model.horizons)
+    predicted = model.curves.survival(model.horizons).T.ravel()
+    risks = 1 - table.assign(predicted=predicted)[["predicted", "survival", "upper", "lower"]]
+    risks.columns = ["predicted", "observed", "lower", "upper"]
+    return risks.assign(time=table["time"]), basis
+
+
+def basis_of(model: Model, sample: Sample) -> str:
+    index = index_of(model.rule, sample)
+    return "apparent" if any(_holds(sample, index, o) for o in model.origins) else "external"
+
+
+def _holds(sample: Sample, index: np.ndarray, origin: Origin) -> bool:
+    """Recognise the patients that a model learned from by their event times, group by group."""
+    group, surplus = origin.groups.assign(index), 0
+    for g, table in enumerate(origin.tables):
+        times = sample.time[sample.event & (group == g)]
+        found = np.searchsorted(times, table.time * (1 + 1e-9), "right")
+        found -= np.searchsorted(times, table.time * (1 - 1e-9), "left")
+        if (found < table.events).any():
+            return False
+        surplus += len(times) - table.events.sum()
+    # On a coarse time scale, any much larger cohort would cover every one of these times.
+    events = sum(table.events.sum() for table in origin.tables)
+    distinct = len(np.unique(np.concatenate([table.time for table in origin.tables])))
+    return surplus == 0 or (distinct >= 20 and surplus <= events / 2 < distinct * 2)
+
+
+def _stack(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(list(frames), ignore_index=True)
+
+
+def _decision_curve(horizon: Horizon, risk: np.ndarray, group_risk: np.ndarray) -> pd.DataFrame:
+    rows = []
+    for model, values in (("index", risk), ("groups", group_risk), ("all", np.ones(len(risk)))):
+        for threshold, value in zip(
+            _THRESHOLDS, net_benefits(horizon, values, _THRESHOLDS), strict=True
+        ):
+            rows.append([horizon.at, model, threshold, value.estimate, value.lower, value.upper])
+    return pd.DataFrame(rows, columns=["time", "model", "threshold", "estimate", "lower", "upper"])
+
+
+def _in_subgroups(
+    said: Predicted, sample: Sample, times: np.ndarray, columns: Sequence[Column]
+) -> Iterator[pd.DataFrame]:
+    for column in columns:
+        codes = np.fmin(column.values[sample.row], len(column.levels))
+        for code, level in enumerate((*column.levels, "missing")):
+            rows = codes == code
+            if rows.any():
+                part = sample.take(rows)
+                found = measures(
+                    part, horizons_of(part, times), said.order[rows], said.risk[rows], brief=True
+                )
+                frame = as_frame(m for m in found if m[0] in _SUBGROUP_MEASURES)
+                about = {
+                    "variable": column.name,
+                    "level": level,
+                    "n": len(part),
+                    "events": int(part.event.sum()),
+                }
+                yield pd.concat(
+                    [pd.DataFrame(about, frame.index).astype({"level": object}), frame], axis=1
+                )

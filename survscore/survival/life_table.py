@@ -1,0 +1,98 @@
+"""Kaplan-Meier estimates, with R's conventions for intervals and medians."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from survscore.survival.estimate import Z95
+
+
+def step_at(knots: np.ndarray, values: np.ndarray, times: np.ndarray, start: float) -> np.ndarray:
+    """A right-continuous step function that equals `start` before the first knot."""
+    return np.append(start, values)[np.searchsorted(knots, times, "right")]
+
+
+@dataclass(frozen=True, eq=False)
+class LifeTable:
+    """A life table: at each distinct event time, the numbers at risk and of events."""
+
+    time: np.ndarray
+    at_risk: np.ndarray
+    events: np.ndarray
+    n: int
+    last_time: float
+
+    @classmethod
+    def fit(cls, time: np.ndarray, event: np.ndarray) -> "LifeTable":
+        knots, events = np.unique(time[event], return_counts=True)
+        at_risk = len(time) - np.searchsorted(np.sort(time), knots, "left")
+        return cls(knots, at_risk, events, len(time), float(time.max(initial=-np.inf)))
+
+    @classmethod
+    def of_censoring(cls, time: np.ndarray, event: np.ndarray) -> "LifeTable":
+        """The reverse estimate G. Events leave the risk set before tied censorings."""
+        plain = cls.fit(time, ~event)
+        event_time = np.sort(time[event])
+        tied = np.searchsorted(event_time, plain.time, "right") - np.searchsorted(
+            event_time, plain.time, "left"
+        )
+        return cls(plain.time, plain.at_risk - tied, plain.events, plain.n, plain.last_time)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return np.cumprod(1 - self.events / self.at_risk)
+
+    @property
+    def end(self) -> float:
+        """The curve is known up to here: the last follow-up, or for ever once it is 0."""
+        return np.inf if len(self.time) and self.values[-1] == 0 else self.last_time
+
+    def carried(self, times: np.ndarray) -> np.ndarray:
+        """The estimate with its last value carried on: for internal sums, never for display."""
+        return step_at(self.time, self.values, times, 1.0)
+
+    def just_before(self, times: np.ndarray) -> np.ndarray:
+        return np.append(1.0, self.values)[np.searchsorted(self.time, times, "left")]
+
+    def survival(self, times: np.ndarray) -> np.ndarray:
+        return np.where(times <= self.end, self.carried(times), np.nan)
+
+    def log_variance(self, times: np.ndarray) -> np.ndarray:
+        """Greenwood's variance of log survival; NaN once the curve is 0."""
+        left = np.where(self.at_risk > self.events, self.at_risk - self.events, np.nan)
+        return step_at(self.time, np.cumsum(self.events / (self.at_risk * left)), times, 0.0)
+
+    def interval(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """95% limits on the log(-log) scale; NaN where the estimate is 0 or 1."""
+        survival = self.survival(times)
+        inside = np.where((survival > 0) & (survival < 1), survival, np.nan)
+        spread = np.exp(Z95 * np.sqrt(self.log_variance(times)) / -np.log(inside))
+        return inside**spread, inside ** (1 / spread)
+
+    def median(self) -> tuple[float, float, float]:
+        """The median and its 95% limits; NaN when not reached."""
+        lower, upper = self.interval(self.time)
+        return self._halfway(self.values), self._halfway(lower), self._halfway(upper)
+
+    def _halfway(self, curve: np.ndarray) -> float:
+        """Where `curve` falls to 1/2. A stretch at exactly 1/2 gives its midpoint."""
+        reached = np.flatnonzero(curve <= 0.5 + 1e-10)
+        if not len(reached):
+            return np.nan
+        first = reached[0]
+        if curve[first] < 0.5 - 1e-10:
+            return float(self.time[first])
+        return float(self.time[first] + np.append(self.time, self.last_time)[first + 1]) / 2
+
+
+def by_group(
+    time: np.ndarray, event: np.ndarray, group: np.ndarray, n_groups: int
+) -> tuple[LifeTable, ...]:
+    """One estimate for each of the groups 0, 1, ..., n_groups - 1."""
+    return tuple(LifeTable.fit(time[group == g], event[group == g]) for g in range(n_groups))
+
+
+def censoring_weighted_events(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Each patient's term in eq. 6, `event / G(time-)`. Their mean up to t is 1 - KM(t)."""
+    return event / LifeTable.of_censoring(time, event).just_before(time)

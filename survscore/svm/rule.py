@@ -1,0 +1,114 @@
+"""A survival SVM on a sample: its design, the tuning of alpha, and the index that results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from survscore.errors import SurvscoreError, listed
+from survscore.inputs.design import Design
+from survscore.inputs.options import Options, Run, SvmOptions
+from survscore.inputs.sample import Sample
+from survscore.inputs.variables import Values, Variable
+from survscore.svm.kernels import check_precomputed
+from survscore.svm.machine import Machine, fit_machines
+from survscore.tuning.folds import TUNING_ROWS
+from survscore.tuning.plan import Plan
+from survscore.tuning.search import Search
+from survscore.tuning.size import chance_caution
+
+#: A kernel's cost grows with the cube of the rows, so its alpha is tuned on at most this many.
+KERNEL_TUNING_ROWS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class SvmRule:
+    design: Design
+    machine: Machine
+    sign = 1
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.design.variables
+
+    @property
+    def needed(self) -> list[str]:
+        return self.design.needed
+
+    def evaluate(self, values: Values, n: int) -> np.ndarray:
+        return self.machine.risk(self.design.matrix(values, n))
+
+
+def fit_index(
+    sample: Sample, svm: SvmOptions, options: Options, run: Run
+) -> tuple[SvmRule, Search]:
+    design = learn_design(sample, svm)
+    alpha, tuning = svm.alpha[0], None
+    cautions: tuple[str, ...] = ()
+    if len(svm.alpha) > 1:
+        plan = Plan.of(
+            sample, options, TUNING_ROWS if svm.kernel == "linear" else KERNEL_TUNING_ROWS
+        )
+        # The pairs grow with the square of the rows and the evidence with the rows themselves.
+        growth = (
+            len(sample) / len(plan.sample)
+            if (svm.loss, svm.rank_ratio > 0) == ("pairs", True)
+            else 1
+        )
+        alphas = [value * growth for value in svm.alpha]
+        scores = plan.scores(partial(_held_out_risks, design, svm, alphas), run)
+        chosen = int(scores.mean(axis=1).round(12).argmax())
+        tuning = plan.tuning({"alpha": np.array(svm.alpha)}, scores, chosen)
+        alpha, cautions = svm.alpha[chosen], (*plan.cautions, *chance_caution(tuning))
+    (machine,) = _machines(design, svm, [alpha], sample)
+    settings: dict[str, float | str] = {"alpha": alpha, "rank_ratio": svm.rank_ratio}
+    if svm.kernel in ("rbf", "polynomial"):
+        settings["gamma"] = machine.kernel.gamma
+    if svm.kernel == "polynomial":
+        settings["degree"] = svm.degree
+    return SvmRule(design, machine), Search(settings, tuning, None, cautions)
+
+
+def learn_design(sample: Sample, svm: SvmOptions) -> Design:
+    variables, terms = sample.variables, sample.intake.terms
+    marked = [v.name for v in variables if v.trend or v.cuts]
+    if marked:
+        raise SurvscoreError(
+            f"increasing(), decreasing() and cuts() apply to point scores, and an SVM would ignore "
+            f"them on {listed(marked)}. Use fit_ics, or remove them."
+        )
+    if not terms:
+        raise SurvscoreError(f"No term is usable. {' '.join(sample.intake.cautions)}")
+    if svm.kernel not in ("clinical", "precomputed"):
+        return Design.learn(
+            [v for v in variables if any(v.name in t for t in terms)], terms, sample.values
+        )
+    if any(len(term) > 1 for term in terms):
+        raise SurvscoreError(f"The {svm.kernel} kernel takes no interactions. Use I(a * b).")
+    design = Design.plain(variables, sample.values)
+    if svm.kernel == "precomputed":
+        rows = len(sample) + sample.intake.n_dropped
+        if len(design.columns) != rows or not all(v.is_number for v in variables):
+            raise SurvscoreError(
+                f"A precomputed kernel needs one complete column of numbers for each of the "
+                f"table's {rows:,} rows, but the formula gives {len(design.columns):,} columns."
+            )
+        check_precomputed(design.matrix(sample.values, len(sample))[:, sample.row])
+    return design
+
+
+def _machines(
+    design: Design, svm: SvmOptions, alphas: Sequence[float], sample: Sample
+) -> Iterator[Machine]:
+    kinds = {variable.name: variable.domain.kind for variable in design.variables}
+    nominal = tuple(kinds[column[0].variable] == "nominal" for column in design.columns)
+    x = design.matrix(sample.values, len(sample))
+    return fit_machines(x, sample.time, sample.event, svm, alphas, nominal, sample.row)
+
+
+def _held_out_risks(
+    design: Design, svm: SvmOptions, alphas: Sequence[float], train: Sample, test: Sample
+) -> Iterator[np.ndarray]:
+    x = design.matrix(test.values, len(test))
+    return (machine.risk(x) for machine in _machines(design, svm, alphas, train))

@@ -1,0 +1,1 @@
+"""Choosing settings by cross-validation, shared by scores, SVMs and groups."""

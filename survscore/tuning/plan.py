@@ -1,0 +1,69 @@
+"""Cross-validation of candidate settings by Harrell's C, shared by scores, SVMs and groups."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from survscore.errors import SurvscoreError, counted
+from survscore.inputs.options import Options, Run
+from survscore.inputs.sample import Sample
+from survscore.parallel import run_tasks
+from survscore.survival.pairs import Pairs
+from survscore.tuning import folds
+from survscore.tuning.search import Tuning
+
+#: Fits every candidate on the first sample, and yields each one's risks for the second.
+Task = Callable[[Sample, Sample], Iterable[np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The rows that settings are tuned on, and their folds."""
+
+    sample: Sample
+    fold: np.ndarray
+    n_folds: int
+    cautions: tuple[str, ...]
+
+    @classmethod
+    def of(cls, sample: Sample, options: Options, most_rows: int = folds.TUNING_ROWS) -> "Plan":
+        rows = folds.tuning_rows(sample.event, options.seed, most_rows)
+        sample = sample if len(rows) == len(sample) else sample.take(rows)
+        n_folds = folds.possible_folds(sample.event, sample.patient, options.cv)
+        events = counted(int(sample.event.sum()), "event")
+        if n_folds < 2:
+            raise SurvscoreError(
+                f"The data have {events} ({sample.intake.outcome.coding}), too few to "
+                f"cross-validate: at least {2 * folds.EVENTS_PER_FOLD} are needed."
+            )
+        fold = folds.assign_folds(sample.event, sample.patient, n_folds, options.seed)
+        fewer = f"With {events}, cross-validation used {n_folds} folds instead of {options.cv}."
+        return cls(sample, fold, n_folds, (fewer,) if n_folds < options.cv else ())
+
+    @property
+    def n_events(self) -> int:
+        return int(self.sample.event.sum())
+
+    def tuning(self, candidates: dict[str, np.ndarray], scores: np.ndarray, chosen: int) -> Tuning:
+        return Tuning(candidates, scores, chosen, len(self.sample), self.n_events)
+
+    def each_fold(self, work: Callable[[Sample, Sample], Any], run: Run, label: str) -> list[Any]:
+        """`work(training rows, held-out rows)` for every fold."""
+        jobs = [(work, self.sample, self.fold == k) for k in range(self.n_folds)]
+        return run_tasks(_split, jobs, n_jobs=run.n_jobs, progress=run.progress, label=label)
+
+    def scores(self, task: Task, run: Run) -> np.ndarray:
+        """(candidates, folds) of held-out C. A fold without comparable pairs scores one half."""
+        return np.array(self.each_fold(partial(_held_out_c, task), run, "Tuning")).T
+
+
+def _split(work: Callable[[Sample, Sample], Any], sample: Sample, held_out: np.ndarray) -> Any:
+    return work(sample.take(~held_out), sample.take(held_out))
+
+
+def _held_out_c(task: Task, train: Sample, test: Sample) -> list[float]:
+    pairs = Pairs(test.time, test.event)
+    return [0.5 + pairs.surplus(risk) / max(2 * pairs.count, 1) for risk in task(train, test)]

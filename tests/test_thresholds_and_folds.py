@@ -1,0 +1,31 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from survscore.intervals.thresholds import candidate_thresholds
+from survscore.tuning.folds import assign_folds
+
+
+@given(st.integers(0, 999), st.sampled_from([1e-4, 1, 37, 1e6]), st.sampled_from([5, 20]))
+def test_thresholds_are_round_and_leave_patients_on_both_sides(seed, scale, parts):
+    values = scale * (np.random.default_rng(seed).lognormal(size=400) - 1)
+    found = candidate_thresholds(values, parts, 12)
+    assert len(found) == parts - 1
+    below = (values[:, None] < found).sum(axis=0)
+    assert below[0] >= 12 and below[-1] <= 388 and (np.diff(below) >= 0).all()
+    assert all(float(f"{value:.3g}") == value for value in found)
+
+
+def test_few_distinct_values_are_all_candidates():
+    assert candidate_thresholds(np.repeat([0, 0.5, 1, 7], 5), 10, 3).tolist() == [0.5, 1, 7]
+    assert candidate_thresholds(np.repeat([0, 1 / 3, 2 / 3], 5), 10, 3).tolist() == [0.2, 0.5]
+
+
+def test_folds_balance_events_and_keep_copies_together():
+    rng = np.random.default_rng(0)
+    event = rng.random(103) < 0.3
+    fold = assign_folds(event, np.arange(103), 5, seed=1)
+    assert np.ptp(np.bincount(fold[event])) <= 1
+    patient = np.sort(rng.integers(103, size=103))
+    fold = assign_folds(event[patient], patient, 5, seed=1)
+    assert all(len(set(fold[patient == p])) == 1 for p in patient)
