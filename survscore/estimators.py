@@ -11,16 +11,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from survscore import metrics
 from survscore.errors import SurvscoreError, listed
 from survscore.fits.svm_fit import SvmFit
 from survscore.fitting import fit_ics, fit_svm
 from survscore.inputs.columns import as_table
 from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import ICSc, Options, Run, SvmOptions
-from survscore.inputs.outcome import check_aligned, read_vectors
+from survscore.inputs.outcome import check_aligned, read_vectors, vector
 from survscore.inputs.sample import learn_sample
+from survscore.measures.discrimination import concordance
 from survscore.model.frames import index_column
+from survscore.survival.follow_up import FollowUp
 from survscore.svm.kernels import check_precomputed, check_rows
 from survscore.svm.machine import fit_machines
 from survscore.svm.rule import fit_index
@@ -30,8 +31,8 @@ __all__ = ["IntervalCodedScore", "SurvivalSVM"]
 _OUTCOME = "Surv(.time, .event)"
 
 
-def _outcome(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Times and events. The event may come first if it alone has at most two values."""
+def _outcome(X: Any, y: Any) -> FollowUp:
+    """The event may come first if it alone has at most two values."""
     if getattr(getattr(y, "dtype", None), "names", None):
         columns = [y[name] for name in y.dtype.names]
     else:
@@ -42,14 +43,14 @@ def _outcome(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     check_aligned(X, y)
     if columns[0].dtype.kind == "b" or len(pd.unique(columns[0])) <= 2 < len(pd.unique(columns[1])):
         columns.reverse()
-    return read_vectors(*columns)[:2]
+    return read_vectors(*columns)[0]
 
 
 class _Survival(BaseEstimator):
     def score(self, X: Any, y: Any) -> float:
         """Harrell's C."""
         risk = self.predict(X)
-        return metrics.concordance(*_outcome(X, y), risk).estimate
+        return concordance(_outcome(X, y), vector(risk, "risk").values).estimate
 
     def predict(self, X: Any) -> np.ndarray:
         raise NotImplementedError
@@ -94,8 +95,8 @@ def _as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(X, columns=_numbered(np.shape(X)[1]))
 
 
-def _with_outcome(table: pd.DataFrame, time: np.ndarray, event: np.ndarray) -> pd.DataFrame:
-    return table.assign(**{".time": time, ".event": event})
+def _with_outcome(table: pd.DataFrame, follow_up: FollowUp) -> pd.DataFrame:
+    return table.assign(**{".time": follow_up.time, ".event": follow_up.event})
 
 
 class IntervalCodedScore(_Survival):
@@ -136,7 +137,7 @@ class IntervalCodedScore(_Survival):
     def fit(self, X: Any, y: Any) -> Self:
         table, options = self._learn_columns(X), self.get_params()
         formula = f"{_OUTCOME} ~ {options.pop('terms')}"
-        data = _with_outcome(table, *_outcome(X, y))
+        data = _with_outcome(table, _outcome(X, y))
         self.result_ = fit_ics(formula, data, progress=False, **options)
         return self
 
@@ -189,17 +190,17 @@ class SurvivalSVM(_Survival):
             self.__dict__.pop(stale, None)
         table = self._learn_columns(X).copy()
         check_rows(len(table), svm)
-        time, event = _outcome(X, y)
-        self._data, self._index = (table, time, event), None
+        follow_up = _outcome(X, y)
+        self._data, self._index = (table, follow_up), None
         x = _plain_numbers(table)
-        if x is not None and len(svm.alpha) == 1 and svm.loss == "pairs" and event.any():
+        if x is not None and len(svm.alpha) == 1 and svm.loss == "pairs" and follow_up.n_events:
             # Nothing to tune and nothing to code: reading a formula would cost more than the fit.
             if svm.kernel == "precomputed":
                 check_precomputed(x)
             nominal, rows = (False,) * x.shape[1], np.arange(len(x))
-            (self._machine,) = fit_machines(x, time, event, svm, svm.alpha, nominal, rows)
+            (self._machine,) = fit_machines(x, follow_up, svm, svm.alpha, nominal, rows)
         else:
-            data = _with_outcome(table, time, event)
+            data = _with_outcome(table, follow_up)
             sample = learn_sample(parse_formula(f"{_OUTCOME} ~ .", data), data, "raise", unused={})
             options = Options(svm, (), 1, 0, None, "curves", "raise", self.cv, self.seed)
             self._index = fit_index(sample, svm, options, Run())[0]

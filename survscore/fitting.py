@@ -270,13 +270,13 @@ def ordered_survival(
     [[0.75, 0.75]]
     """
     options = Options(None, (), 1, 0, horizons, order, "drop", cv, seed)
-    time, event, (column,) = read_vectors(time, event, group=group)
+    follow_up, (column,) = read_vectors(time, event, group=group)
     column = checks.ordered_groups(column)
-    rows = np.lexsort((column.values, ~event, time))
-    patients = time[rows], event[rows], column.values[rows].astype(np.intp)
+    rows = np.lexsort((column.values, follow_up.censored, follow_up.time))
+    follow_up, group = follow_up.take(rows).renumbered(), column.values[rows].astype(np.intp)
     solver = checks.one_of("solver", solver, ["direct", "cvxpy"])
-    curves = fit_curves(*patients, np.arange(len(rows)), options, solver)
-    return OrderedSurvival(curves, Overlay.of_curves(curves, patients), column.levels)
+    curves = fit_curves(follow_up, group, options, solver)
+    return OrderedSurvival(curves, Overlay.of_curves(curves, follow_up, group), column.levels)
 
 
 def load(path: PathLike, *, data: Any = None) -> Any:

@@ -16,8 +16,8 @@ from survscore.inputs import checks
 from survscore.inputs.outcome import read_vectors
 from survscore.measures import by_group, calibration, discrimination
 from survscore.survival.estimate import ChiSquare, Estimate
+from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
-from survscore.survival.pairs import Pairs
 
 __all__ = [
     "ChiSquare",
@@ -56,9 +56,9 @@ def concordance(
     >>> concordance([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1]).estimate
     0.8
     """
-    time, event, (column,) = read_vectors(time, event, risk=risk)
-    weight = _weights(time, event, weights, tau)
-    return discrimination.concordance(Pairs(time, event), column.ranked(), weight)
+    follow_up, (column,) = read_vectors(time, event, risk=risk)
+    weight = _weights(follow_up, weights, tau)
+    return discrimination.concordance(follow_up, column.ranked(), weight)
 
 
 def concordance_difference(
@@ -78,11 +78,9 @@ def concordance_difference(
     >>> round(gap.estimate, 3)
     0.2
     """
-    time, event, (first, second) = read_vectors(time, event, risk=risk, other=other)
-    weight = _weights(time, event, weights, tau)
-    return discrimination.concordance_difference(
-        Pairs(time, event), first.ranked(), second.ranked(), weight
-    )
+    follow_up, (first, second) = read_vectors(time, event, risk=risk, other=other)
+    weight = _weights(follow_up, weights, tau)
+    return discrimination.concordance_difference(follow_up, first.ranked(), second.ranked(), weight)
 
 
 def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
@@ -93,8 +91,8 @@ def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> auc([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1], at=2).estimate
     0.75
     """
-    time, event, (column,) = read_vectors(time, event, risk=risk)
-    return discrimination.auc(Horizon(time, event, _time("at", at)), column.ranked())
+    follow_up, (column,) = read_vectors(time, event, risk=risk)
+    return discrimination.auc(follow_up.at(_time("at", at)), column.ranked())
 
 
 def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
@@ -105,8 +103,8 @@ def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
     >>> royston_d([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1]).estimate > 0
     True
     """
-    time, event, (column,) = read_vectors(time, event, risk=risk)
-    return discrimination.royston_d(time, event, column.ranked())
+    follow_up, (column,) = read_vectors(time, event, risk=risk)
+    return discrimination.royston_d(follow_up, column.ranked())
 
 
 def brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
@@ -225,28 +223,28 @@ def log_rank(time: Any, event: Any, group: Any) -> ChiSquare:
     >>> log_rank([1, 2, 3, 4], [1, 1, 0, 1], ["a", "b", "a", "b"]).df
     1
     """
-    time, event, (column,) = read_vectors(time, event, group=group)
-    return by_group.log_rank(time, event, checks.few_levels(column).values)
+    follow_up, (column,) = read_vectors(time, event, group=group)
+    return by_group.log_rank(follow_up, checks.few_levels(column).values)
 
 
 def _time(name: str, value: Any) -> float:
     return checks.number(name, value, 0, 1e300)
 
 
-def _weights(time: np.ndarray, event: np.ndarray, weights: str, tau: Any) -> np.ndarray:
+def _weights(follow_up: FollowUp, weights: str, tau: Any) -> np.ndarray:
     uno = checks.one_of("weights", weights, ["harrell", "uno"]) == "uno"
-    return discrimination.pair_weights(time, event, uno, None if tau is None else _time("tau", tau))
+    return discrimination.pair_weights(follow_up, uno, None if tau is None else _time("tau", tau))
 
 
 def _at_horizon(time: Any, event: Any, risk: Any, at: float) -> tuple[Horizon, np.ndarray]:
-    time, event, (column,) = read_vectors(time, event, risk=risk)
+    follow_up, (column,) = read_vectors(time, event, risk=risk)
     risk = column.numbers()
     if risk.min() < 0 or risk.max() > 1:
         raise SurvscoreError(
             f"'risk' runs from {risk.min():.4g} to {risk.max():.4g}, but this measure needs the "
             f"probability of the event by the horizon: 1 - survival."
         )
-    return Horizon(time, event, _time("at", at)), risk
+    return follow_up.at(_time("at", at)), risk
 
 
 def _gaps(time: Any, event: Any, risk: Any, at: float) -> dict[str, Estimate]:

@@ -4,9 +4,16 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
+from survscore.survival.follow_up import FollowUp
+
 BREAST = "Surv(years, event) ~ age + meno + size + grade + nodes + pgr + er + hormon"
 SIMULATED = "Surv(time, status) ~ age + nodes + marker + stage"
 NASTY = ["<b>x</b>", "</script>", "$5_ and $6", "50% & more", "_год", "年齢 #1", 'a"b|c\\d']
+
+
+def follow_up(time, event):
+    """The package's own type, for tests of its inner parts."""
+    return FollowUp.of(np.asarray(time, float), np.asarray(event))
 
 
 def comparable(time, event):

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from survscore.hinge.path import SOLVERS
-from survscore.hinge.program import Program, Setting, time_scale
+from survscore.hinge.program import Program, Setting, on_scale
 from survscore.intervals.matrix import IntervalMatrix, staircase
-from tests.oracles import cohorts
+from tests.oracles import cohorts, follow_up
 
 
 def program(cohort, sizes, sign):
@@ -15,7 +15,9 @@ def program(cohort, sizes, sign):
     cells = [(2 * risk).astype(int) % sizes[0], *(rng.integers(0, k, len(time)) for k in sizes[1:])]
     cells = (np.column_stack(cells) + np.cumsum([0, *sizes[:-1]])).astype(np.int32)
     x = IntervalMatrix.of(cells, [staircase(k) for k in sizes])
-    return Program(x, time_scale(time, "log"), event, np.resize(sign, x.n_steps).astype(float))
+    return Program(
+        x, on_scale(follow_up(time, event), "log"), np.resize(sign, x.n_steps).astype(float)
+    )
 
 
 settings = st.builds(
@@ -57,7 +59,7 @@ def test_a_program_worked_by_hand():
     # Events at 1 and 1 in one interval and at 5 and 5 in the other. A step of 4 fits exactly and
     # costs 4; staying flat costs 8 mu. So the step is taken when mu > 1/2.
     x = IntervalMatrix.of(np.array([[0], [0], [1], [1]], np.int32), [staircase(2)])
-    problem = Program(x, np.array([1.0, 1, 5, 5]), np.ones(4, bool), np.ones(1))
+    problem = Program(x, follow_up([1, 1, 5, 5], [1] * 4), np.ones(1))
     for solver in SOLVERS.values():
         for mu, step, objective in [(1, 4, 4), (0.25, 0, 2)]:
             found = solver(problem).solve(Setting(0.5, 0, mu, 1, 1, 0), np.ones(1))

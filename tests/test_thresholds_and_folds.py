@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from survscore.intervals.thresholds import candidate_thresholds
 from survscore.tuning.folds import assign_folds
+from tests.oracles import follow_up
 
 
 @given(st.integers(0, 999), st.sampled_from([1e-4, 1, 37, 1e6]), st.sampled_from([5, 20]))
@@ -24,8 +25,8 @@ def test_few_distinct_values_are_all_candidates():
 def test_folds_balance_events_and_keep_copies_together():
     rng = np.random.default_rng(0)
     event = rng.random(103) < 0.3
-    fold = assign_folds(event, np.arange(103), 5, seed=1)
+    fold = assign_folds(follow_up(np.arange(103), event), 5, seed=1)
     assert np.ptp(np.bincount(fold[event])) <= 1
     patient = np.sort(rng.integers(103, size=103))
-    fold = assign_folds(event[patient], patient, 5, seed=1)
+    fold = assign_folds(follow_up(np.arange(103), event).take(patient), 5, seed=1)
     assert all(len(set(fold[patient == p])) == 1 for p in patient)

@@ -9,7 +9,11 @@ from survscore.curves.smooth_curves import SmoothCurves, smooth_curves
 from survscore.curves.steps import event_times, ordered_steps, solved_steps
 from survscore.errors import SurvscoreError
 from survscore.inputs.options import Options
-from survscore.survival.life_table import LifeTable, by_group
+from survscore.survival.follow_up import FollowUp
+from survscore.survival.life_table import LifeTable
+
+_LEFT_BY_HORIZON = 0.8  # the share of the patients who may have left by the later default horizon
+_EARLY_EVENTS = 5  # the earlier one is dropped if fewer events precede it
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,27 +62,20 @@ class Curves:
 
 
 def fit_curves(
-    time: np.ndarray,
-    event: np.ndarray,
-    group: np.ndarray,
-    patient: np.ndarray,
-    options: Options,
-    solver: str = "direct",
+    follow_up: FollowUp, group: np.ndarray, options: Options, solver: str = "direct"
 ) -> Curves:
     """Steps 3 and 4 for the groups 0, 1, ..., none empty. Rows are in time order."""
-    if time.max() == 0 or not event.any():
+    if follow_up.last_time == 0 or not follow_up.n_events:
         raise SurvscoreError("Survival curves need at least one event and one time above 0.")
-    tables = by_group(time, event, group, int(group.max()) + 1)
+    tables = follow_up.incidence_by(group, int(group.max()) + 1)
     by_solver = options.order == "jumps" or solver == "cvxpy"
     steps = StepCurves(tables, solved_steps(tables, options.order) if by_solver else None)
-    horizons = options.horizons or default_horizons(time, event, float(steps.ends.min()))
+    horizons = options.horizons or default_horizons(follow_up, float(steps.ends.min()))
     smooth = smooth_curves(
         tables,
         steps.at,
-        time,
-        event,
+        follow_up,
         group,
-        patient,
         horizons=np.array(horizons),
         cv=options.cv,
         seed=options.seed,
@@ -87,15 +84,16 @@ def fit_curves(
     return Curves(steps, smooth, horizons)
 
 
-def default_horizons(time: np.ndarray, event: np.ndarray, common_end: float) -> tuple[float, ...]:
+def default_horizons(follow_up: FollowUp, common_end: float) -> tuple[float, ...]:
     """Two round times: the last at which a fifth are still followed, and one about half as late.
 
     Neither lies past `common_end`, up to which every group's curve is known.
     """
-    late = max(np.quantile(time, 0.8), np.median(time[event])) or time.max() or 1.0
+    late = max(np.quantile(follow_up.time, _LEFT_BY_HORIZON), np.median(follow_up.event_times))
+    late = late or follow_up.last_time or 1.0
     late = _round_down(min(late, common_end or late))
     early = _round_down(late / 2)
-    return (early, late) if (time[event] <= early).sum() >= 5 else (late,)
+    return (early, late) if (follow_up.event_times <= early).sum() >= _EARLY_EVENTS else (late,)
 
 
 def _round_down(value: float) -> float:

@@ -5,40 +5,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from survscore.curves.family import Curves
-from survscore.survival.life_table import LifeTable, by_group
+from survscore.survival.follow_up import FollowUp
+from survscore.survival.life_table import LifeTable
 
 
 @dataclass(frozen=True, eq=False)
 class Overlay:
-    """`predicted` is (times, groups). Without the patients' `follow_up`, nobody can be counted."""
+    """`predicted` is (times, groups). Without each group's `patients`, nobody can be counted."""
 
     time: np.ndarray
     predicted: np.ndarray
     tables: tuple[LifeTable, ...]
-    follow_up: tuple[np.ndarray, ...] | None
+    patients: tuple[FollowUp, ...] = ()
 
     @classmethod
     def of_cohort(
-        cls,
-        times: np.ndarray,
-        predicted: np.ndarray,
-        time: np.ndarray,
-        event: np.ndarray,
-        group: np.ndarray,
+        cls, times: np.ndarray, predicted: np.ndarray, follow_up: FollowUp, group: np.ndarray
     ) -> "Overlay":
-        n_groups = predicted.shape[1]
-        follow_up = tuple(np.sort(time[group == g]) for g in range(n_groups))
-        return cls(times, predicted, by_group(time, event, group, n_groups), follow_up)
+        patients = tuple(follow_up.take(group == g) for g in range(predicted.shape[1]))
+        return cls(times, predicted, tuple(own.incidence() for own in patients), patients)
 
     @classmethod
-    def of_curves(
-        cls, curves: Curves, patients: tuple[np.ndarray, np.ndarray, np.ndarray] | None
-    ) -> "Overlay":
-        """Over the time, event and group of `patients`, or else the curves' own life tables."""
-        times, predicted = curves.smooth.time, curves.smooth.survival
-        if patients is None:
-            return cls(times, predicted, curves.tables, None)
-        return cls.of_cohort(times, predicted, *patients)
+    def of_curves(cls, curves: Curves, follow_up: FollowUp, group: np.ndarray) -> "Overlay":
+        return cls.of_cohort(curves.smooth.time, curves.smooth.survival, follow_up, group)
+
+    @classmethod
+    def of_life_tables(cls, curves: Curves) -> "Overlay":
+        """The curves over their own steps, as a saved file holds them."""
+        return cls(curves.smooth.time, curves.smooth.survival, curves.tables)
 
     def steps(self, group: int) -> tuple[np.ndarray, ...]:
         """Times, survival and 95% limits of one group, from 0 to its last follow-up."""
@@ -50,4 +44,4 @@ class Overlay:
 
     def at_risk(self, times: np.ndarray) -> list[np.ndarray]:
         """For each group, the patients with time >= each of `times`."""
-        return [len(own) - np.searchsorted(own, times, "left") for own in self.follow_up or ()]
+        return [own.at_risk(times) for own in self.patients]

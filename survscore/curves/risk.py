@@ -7,13 +7,16 @@ risk never falls with the index or with time, and neighbouring totals inform one
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from survscore.survival.cox import Cox, fit_cox
+from survscore.survival.cox import Cox
 from survscore.survival.estimate import Z95
+from survscore.survival.follow_up import FollowUp
 
 _EVENTS_PER_PART = 50
 _GAIN_PER_SLOPE = 1.5  # in log likelihood: the 5% point of the test for two more slopes, halved
@@ -84,37 +87,40 @@ class RiskModel:
         return np.exp(-hazard * spread), np.exp(-hazard / spread)
 
 
-def fit_risk(index: np.ndarray, sign: int, time: np.ndarray, event: np.ndarray) -> RiskModel:
+def fit_risk(index: np.ndarray, sign: int, follow_up: FollowUp) -> RiskModel:
     risk = sign * index
-    choices = [[_period(risk, time, event)]]
-    if event.sum() >= 3 * _EVENTS_PER_PART and choices[0][0].rising:
-        ends = [-np.inf, *_thirds(time[event]), np.inf]
-        parts = [(time > start, event & (time <= stop)) for start, stop in itertools.pairwise(ends)]
-        choices.append(
-            [_period(risk[rows], time[rows], e[rows]) for rows, e in parts if e[rows].any()]
-        )
+    whole = _period(risk, follow_up, -np.inf, np.inf)
+    choices = [[whole]]
+    if follow_up.n_events >= 3 * _EVENTS_PER_PART and whole.rising:
+        inner = [end for end in _thirds(follow_up.event_times) if end < follow_up.event_times.max()]
+        ends = itertools.pairwise([-np.inf, *inner, np.inf])
+        choices.append([_period(risk, follow_up, start, stop) for start, stop in ends])
     best = max(choices, key=lambda periods: sum(period.merit for period in periods))
-    return RiskModel(tuple(best), sign, float(time.max()))
+    return RiskModel(tuple(best), sign, follow_up.last_time)
 
 
-def _period(risk: np.ndarray, time: np.ndarray, event: np.ndarray) -> Period:
+def _period(risk: np.ndarray, follow_up: FollowUp, start: float, stop: float) -> Period:
+    """The best shape for the events with `start < time <= stop`."""
+    regress = partial(follow_up.cox, ridge=_RIDGE, start=start, stop=stop)
+    followed = risk[follow_up.time > start]
+    of_events = risk[follow_up.event & (follow_up.time > start) & (follow_up.time <= stop)]
     shapes: list[tuple[float, ...]] = [()]
-    if event.sum() >= 2 * _EVENTS_PER_PART:
-        shapes.append(tuple(k for k in _thirds(risk[event]) if risk.min() < k < risk.max()))
-    found = [period for knots in shapes if (period := _rising(risk, time, event, knots))]
+    if len(of_events) >= 2 * _EVENTS_PER_PART:
+        shapes.append(tuple(k for k in _thirds(of_events) if followed.min() < k < followed.max()))
+    found = [period for knots in shapes if (period := _rising(risk, regress, knots))]
     if found:
         return max(found, key=lambda period: period.merit)
-    flat = fit_cox(np.empty((len(time), 0)), time, event)
+    flat = regress(np.empty((len(risk), 0)))
     assert flat is not None
     return Period(flat, (), ())
 
 
 def _rising(
-    risk: np.ndarray, time: np.ndarray, event: np.ndarray, knots: tuple[float, ...]
+    risk: np.ndarray, regress: Callable[[np.ndarray], Cox | None], knots: tuple[float, ...]
 ) -> Period | None:
     """The broken line in which each piece that would fall is held flat; None if all are."""
     pieces, rising = _pieces(risk, knots), list(range(len(knots) + 1))
-    while rising and (cox := fit_cox(pieces[:, rising], time, event, _RIDGE)):
+    while rising and (cox := regress(pieces[:, rising])):
         if (cox.coef > 0).all():
             return Period(cox, knots, tuple(rising))
         del rising[int((cox.coef / cox.se).argmin())]

@@ -8,10 +8,13 @@ import numpy as np
 
 from survscore.curves.ls_svm import LsSvm
 from survscore.curves.steps import in_order
-from survscore.survival.life_table import LifeTable, by_group
+from survscore.survival.follow_up import FollowUp
+from survscore.survival.life_table import LifeTable
 from survscore.tuning import folds
 
-_GRID, _FINE = 30, 200
+_GRID, _FINE = 30, 200  # times at which eq. 13 is solved, and at which its curves are kept
+#: A smoother may stray from the steps by this much, plus so many standard errors.
+_SLACK, _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE = 0.01, 0.7, 1.3
 _WIDTHS, _GAMMAS = (0.4, 0.2, 0.1, 0.05), (1e2, 1e4)
 
 
@@ -36,10 +39,10 @@ class SmoothCurves:
 class _Grid:
     """Times evenly spread on a log-like axis, on which early and late follow-up get equal care."""
 
-    def __init__(self, time: np.ndarray, event: np.ndarray, horizons: np.ndarray) -> None:
-        self.observed = np.unique(np.append(0.0, time))
+    def __init__(self, follow_up: FollowUp, horizons: np.ndarray) -> None:
+        self.observed = np.unique(np.append(0.0, follow_up.time))
         self.last = self.observed[-1]
-        positive = time[event & (time > 0)]
+        positive = follow_up.event_times[follow_up.event_times > 0]
         self.unit = float(np.median(positive)) if len(positive) else self.last
         self.horizons = horizons[horizons <= self.last]
         times = self.spread(_GRID)
@@ -72,10 +75,8 @@ class _Grid:
 def smooth_curves(
     tables: Sequence[LifeTable],
     steps: Callable[[np.ndarray], np.ndarray],
-    time: np.ndarray,
-    event: np.ndarray,
+    follow_up: FollowUp,
     group: np.ndarray,
-    patient: np.ndarray,
     *,
     horizons: np.ndarray,
     cv: int,
@@ -83,22 +84,20 @@ def smooth_curves(
     solver: str,
 ) -> SmoothCurves:
     """Smooth the ordered `steps`. Rows are in time order."""
-    grid = _Grid(time, event, horizons)
+    grid = _Grid(follow_up, horizons)
     target = grid.risks(steps)
     known = ~np.isnan(target)
     at_risk = np.column_stack(
-        [t.n - np.searchsorted(time[group == g], grid.times) for g, t in enumerate(tables)]
+        [follow_up.take(group == g).at_risk(grid.times) for g in range(len(tables))]
     )
     candidates = [
         LsSvm(grid.position(grid.times), known, width, gamma)
         for width, gamma in itertools.product(_WIDTHS, _GAMMAS)
     ]
-    rows = folds.tuning_rows(event, seed, folds.TUNING_ROWS)
-    fold = folds.assign_folds(event[rows], patient[rows], cv, seed)
-    trials = [
-        _Trial(grid, time[rows], event[rows], group[rows], fold == k, len(tables))
-        for k in np.unique(fold)
-    ]
+    rows = folds.tuning_rows(follow_up, seed, folds.TUNING_ROWS)
+    part = follow_up.take(rows)
+    fold = folds.assign_folds(part, cv, seed)
+    trials = [_Trial(grid, part, group[rows], fold == k, len(tables)) for k in np.unique(fold)]
     smoother = _tuned(candidates, target, at_risk, trials, grid)
     weights = smoother.constrained(target[known], solver)
 
@@ -116,16 +115,10 @@ class _Trial:
     """One fold: the training curves on the grid, and the held-out risks at the horizons."""
 
     def __init__(
-        self,
-        grid: _Grid,
-        time: np.ndarray,
-        event: np.ndarray,
-        group: np.ndarray,
-        out: np.ndarray,
-        n_groups: int,
+        self, grid: _Grid, follow_up: FollowUp, group: np.ndarray, out: np.ndarray, n_groups: int
     ) -> None:
-        train = by_group(time[~out], event[~out], group[~out], n_groups)
-        test = by_group(time[out], event[out], group[out], n_groups)
+        train = follow_up.take(~out).incidence_by(group[~out], n_groups)
+        test = follow_up.take(out).incidence_by(group[out], n_groups)
         risks = grid.risks(lambda times: np.column_stack([km.carried(times) for km in train]))
         self.target = 1 - in_order(1 - risks, np.array([km.n + 1e-9 for km in train]))
         self.observed = 1 - np.column_stack([km.survival(grid.horizons) for km in test])
@@ -153,9 +146,8 @@ def _tuned(
     # Near means within about a standard error (Peto's), and closer where survival is reported.
     survival = np.clip(1 - target, 0.1, 0.9)
     error = survival * np.sqrt((1 - survival) / np.maximum(at_risk, 0.25))
-    allowed = (0.01 + error * np.where(np.isin(grid.times, grid.horizons), 0.7, 1.3)[:, None])[
-        known
-    ]
+    errors = np.where(np.isin(grid.times, grid.horizons), _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE)
+    allowed = (_SLACK + error * errors[:, None])[known]
     ranking = []
     for smoother in candidates:
         weights = smoother.unconstrained(targets)

@@ -89,7 +89,7 @@ class Scorecard(Printable):
         """
         sample = sample_for(self._card, Outcome.parse(outcome), as_table(new))
         if times is None:
-            times = default_horizons(sample.time, sample.event, np.inf)
+            times = default_horizons(sample.follow_up, np.inf)
         metrics, cohort, notes = validation.of_card(
             self._card, sample, np.array(checks.horizons("times", times))
         )

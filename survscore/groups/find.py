@@ -30,7 +30,7 @@ def find_groups(
     size = len(thresholds) + 1
     level = np.searchsorted(thresholds, index, "right")
     level = level if sign > 0 else size - 1 - level
-    levels, search = Levels.of(level, size, sample.time, sample.event), Search()
+    levels, search = Levels.of(level, size, sample.follow_up), Search()
     if given is not None:  # the user's groups stand, unless one is empty
         grouping, merges = levels.merged(list(range(1, size)), size, 0)
     elif options.grouping == "concordance":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survscore.survival.pairs import Pairs
+from survscore.survival.follow_up import FollowUp
 
 
 class Merge(NamedTuple):
@@ -34,12 +34,14 @@ class Levels:
     n_pairs: float
 
     @classmethod
-    def of(cls, level: np.ndarray, size: int, time: np.ndarray, event: np.ndarray) -> "Levels":
-        pairs = Pairs(time, event).by_level(level, size)
+    def of(cls, level: np.ndarray, size: int, follow_up: FollowUp) -> "Levels":
+        pairs = follow_up.pairs.by_level(level, size)
         surplus = np.triu(pairs.T - pairs)
         loss = np.zeros((size + 1, size + 1))
         loss[:-1, 1:] = surplus[::-1].cumsum(axis=0)[::-1].cumsum(axis=1)
-        patients, events = (np.bincount(rows, minlength=size) for rows in (level, level[event]))
+        patients, events = (
+            np.bincount(rows, minlength=size) for rows in (level, level[follow_up.event])
+        )
         patients, events = np.append(0, patients.cumsum()), np.append(0, events.cumsum())
         return cls(patients, events, loss, pairs.sum())
 

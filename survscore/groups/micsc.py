@@ -12,7 +12,7 @@ from survscore.hinge.path import (
     paths_of,
     solve_path,
 )
-from survscore.hinge.program import Program, Setting, time_scale
+from survscore.hinge.program import Program, Setting, on_scale
 from survscore.inputs.options import ICSc, Options, Run
 from survscore.inputs.sample import Sample
 from survscore.intervals.matrix import IntervalMatrix, staircase
@@ -32,11 +32,11 @@ class _Problem:
         given = options.grouping if isinstance(options.grouping, ICSc) else None
         self.icsc, self.options, self.growth = given or _DEFAULT, options, n / len(sample)
         level = sample.values["level"]
-        self.levels = Levels.of(level, size, sample.time, sample.event)
+        self.levels = Levels.of(level, size, sample.follow_up)
         # The program models survival, so its steps run from the riskiest level to the safest.
         x = IntervalMatrix.of((size - 1 - level)[:, None].astype(np.int32), [staircase(size)])
-        y = time_scale(sample.time, self.icsc.time_scale)
-        self.program = Program(x, y, sample.event, np.ones(size - 1))
+        outcome = on_scale(sample.follow_up, self.icsc.time_scale)
+        self.program = Program(x, outcome, np.ones(size - 1))
         self.solver = SOLVERS[given.solver if given else "chain"](self.program)
 
     def solve(self, setting: Setting) -> tuple[list[int], float]:

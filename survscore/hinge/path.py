@@ -1,8 +1,7 @@
 """Solving the hinge program over a grid of settings, in the order that restarts best."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,35 +9,59 @@ from survscore.hinge.chain import ChainSolver
 from survscore.hinge.dual import DualSolver
 from survscore.hinge.primal import CvxpySolver
 from survscore.hinge.program import Program, Setting, Solution, Solver
+from survscore.inputs.options import ICSc, Tunable
+from survscore.survival.follow_up import FollowUp
 
-SOLVERS: dict[str, Any] = {"highs": DualSolver, "cvxpy": CvxpySolver, "chain": ChainSolver}
+SOLVERS: dict[str, Callable[[Program], Solver]] = {
+    "highs": DualSolver,
+    "cvxpy": CvxpySolver,
+    "chain": ChainSolver,
+}
+_MEDIAN, _NEAR_MEDIAN, _HIGH_QUANTILES = 0.5, 0.45, (0.65, 0.8)
+#: A time scale is coarse if this share of the events, and this many, fall on one time.
+_COARSE_SHARE, _COARSE_EVENTS = 0.1, 10
+#: A path of mu starts at this share of the value at which the first step enters.
+_HEAD_START = 0.9
 
 
-def default_quantiles(y: np.ndarray, event: np.ndarray) -> tuple[float, ...]:
+def default_quantiles(outcome: FollowUp) -> tuple[float, ...]:
     """The median, and a quantile low enough to be reached under heavy censoring.
 
     On a coarse time scale, very different patients share one median, so higher ones are tried too.
     """
-    low = max(round(float(event.mean()) / 2, 3), 0.001)
-    largest_tie = np.unique(y[event], return_counts=True)[1].max(initial=0)
-    coarse = largest_tie >= max(0.1 * event.sum(), 10)
-    return (*[low] * (low < 0.45), 0.5, *[0.65, 0.8] * int(coarse))
+    low = max(round(float(outcome.event.mean()) / 2, 3), 0.001)
+    quantiles = [low, _MEDIAN] if low < _NEAR_MEDIAN else [_MEDIAN]
+    largest_tie = np.unique(outcome.event_times, return_counts=True)[1].max(initial=0)
+    if largest_tie >= max(_COARSE_SHARE * outcome.n_events, _COARSE_EVENTS):
+        quantiles += _HIGH_QUANTILES
+    return tuple(quantiles)
 
 
 def paths_of(
-    icsc: Any, program: Program, ratio: float, length: int, growth: float
+    icsc: ICSc, program: Program, ratio: float, length: int, growth: float
 ) -> Iterator[list[Setting]]:
     """One path of rising mu for each combination of the other settings in `icsc`.
 
     Unless mu is given, it takes `length` values, rising by `ratio` from just before the first
     step enters. `growth` is as in `solve_path`.
     """
-    gammas = [None] if icsc.gamma == "mu" else icsc.gamma
-    for quantile in icsc.quantile or default_quantiles(program.y, program.event):
-        start = 0.9 / growth / max(float(program.entry_gain(quantile).max(initial=0)), 1.0)
-        mus = icsc.mu or [float(f"{start * ratio**power:.3g}") for power in range(length)]
-        for gamma, *weights in itertools.product(gammas, icsc.a, icsc.epsilon, icsc.reweightings):
-            yield [Setting(quantile, mu if gamma is None else gamma, mu, *weights) for mu in mus]
+    follows_mu = icsc.gamma == "mu"
+    gammas = (0.0,) if follows_mu else _values(icsc.gamma)
+    others = gammas, _values(icsc.a), _values(icsc.epsilon), _values(icsc.reweightings)
+    for quantile in _values(icsc.quantile) or default_quantiles(program.outcome):
+        steepest = max(float(program.entry_gain(quantile).max(initial=0)), 1.0)
+        start = _HEAD_START / growth / steepest
+        mus = _values(icsc.mu) or [float(f"{start * ratio**power:.3g}") for power in range(length)]
+        for gamma, a, epsilon, reweightings in itertools.product(*others):
+            yield [
+                Setting(quantile, mu if follows_mu else gamma, mu, a, epsilon, int(reweightings))
+                for mu in mus
+            ]
+
+
+def _values(setting: Tunable | str | None) -> tuple[float, ...]:
+    """`ICSc` holds each setting that it was given as a tuple."""
+    return setting if isinstance(setting, tuple) else ()
 
 
 def solve_path(

@@ -8,13 +8,14 @@ With `fitted = X @ steps + intercept` on the scale of survival time, minimise
 where j is i's nearest earlier event (eq. 2) and q = 0.5 is the paper.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from survscore.intervals.matrix import IntervalMatrix
+from survscore.survival.follow_up import FollowUp
 from survscore.survival.pairs import nearest_earlier_event
 
 
@@ -37,16 +38,26 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`sign` is +1 for a step that may not lower `fitted`, -1 for one that may not raise it."""
+    """`outcome` is follow-up `on_scale`.
+
+    `sign` is +1 for a step that may not lower `fitted`, and -1 for one that may not raise it.
+    """
 
     x: IntervalMatrix
-    y: np.ndarray
-    event: np.ndarray
+    outcome: FollowUp
     sign: np.ndarray
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.outcome.time
+
+    @property
+    def event(self) -> np.ndarray:
+        return self.outcome.event
 
     @cached_property
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        return nearest_earlier_event(self.y, self.event)
+        return nearest_earlier_event(self.outcome)
 
     def solution(
         self, steps: np.ndarray, intercept: float, setting: Setting, chi: np.ndarray
@@ -86,13 +97,13 @@ class Solver(Protocol):
     def solve(self, setting: Setting, chi: np.ndarray) -> Solution: ...
 
 
-def time_scale(time: np.ndarray, scale: str) -> np.ndarray:
-    """The program's `y`: time as it is, or standardised log time."""
+def on_scale(follow_up: FollowUp, scale: str) -> FollowUp:
+    """With the program's `y` for its time: "raw" time, or standardised "log" time."""
     if scale == "raw":
-        return time
-    y = log_time(time)
+        return follow_up
+    y = log_time(follow_up.time)
     # Rounding removes the last bits, in which days and years differ.
-    return np.round((y - y.mean()) / (y.std() if np.ptp(y) else 1.0), 7)
+    return replace(follow_up, time=np.round((y - y.mean()) / (y.std() if np.ptp(y) else 1.0), 7))
 
 
 def log_time(time: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from survscore.inputs.columns import (
 )
 from survscore.inputs.expressions import absent_levels, evaluate, names_in
 from survscore.inputs.syntax import Node, parse, quote
+from survscore.survival.follow_up import FollowUp
 
 _CODES = 10  # a column with more values than this is a measurement, not a set of codes
 
@@ -90,8 +91,7 @@ class Outcome:
         node = parse(self.status)
         return f"{node.value} = {self.event_code}" if node.kind == "name" else self.status
 
-    def read(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, "Outcome", list[str]]:
-        """Times, 0/1 events (NaN for missing), this outcome with the table's coding, cautions."""
+    def read(self, table: pd.DataFrame) -> "Reading":
         columns = {name: read_column(find_column(table, name), name) for name in self.columns}
         for column in columns.values():
             if stray := looks_missing(column.seen() if column.categorical else []):
@@ -101,13 +101,13 @@ class Outcome:
                 )
         time = checked_times(evaluate(parse(self.time), columns, len(table)))
         if self.status is None:
-            return time, np.ones(len(table)), self, []
+            return Reading(self, time, np.ones(len(table)), ())
         node = parse(self.status)
         event, code = decoded_status(evaluate(node, columns, len(table)), self.event_code)
         found = {name: tuple(columns[name].as_categories().seen()) for name in names_in(node)}
         seen = {name: v for name, v in found.items() if node.kind != "name" and len(v) <= _CODES}
-        cautions = [*absent_levels(node, columns), *self._changes(found)]
-        return time, event, replace(self, event_code=code, seen=seen), cautions
+        cautions = (*absent_levels(node, columns), *self._changes(found))
+        return Reading(replace(self, event_code=code, seen=seen), time, event, cautions)
 
     def _changes(self, found: dict[str, tuple[Level, ...]]) -> Iterator[str]:
         """A new status value gets a caution, and an error if it has replaced an old one."""
@@ -121,6 +121,25 @@ class Outcome:
                 )
             if new:
                 yield f"{change} {listed(new)} too. Check that {self.status} still means the event."
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """An outcome with one table's coding, and its value in every row; NaN where it is missing."""
+
+    outcome: Outcome
+    time: np.ndarray
+    status: np.ndarray
+    cautions: tuple[str, ...]
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """What a row must have, under the names that the user wrote."""
+        parts = ((self.outcome.time, self.time), (self.outcome.status, self.status))
+        return {name.strip("`"): values for name, values in parts if name}
+
+    def follow_up(self, rows: np.ndarray) -> FollowUp:
+        return FollowUp.of(self.time[rows], self.status[rows])
 
 
 def checked_times(column: Column) -> np.ndarray:
@@ -176,14 +195,12 @@ def check_aligned(*parts: Any) -> None:
             )
 
 
-def read_vectors(
-    time: Any, event: Any, **others: Any
-) -> tuple[np.ndarray, np.ndarray, list[Column]]:
-    """Checked times, boolean events and further columns from arrays of one length."""
+def read_vectors(time: Any, event: Any, **others: Any) -> tuple[FollowUp, list[Column]]:
+    """A user's arrays of one length, as checked follow-up and further columns."""
     given = {"time": time, "event": event, **others}
     columns = [vector(values, name) for name, values in given.items()]
     if len({len(column.values) for column in columns}) > 1 or not len(columns[0].values):
         sizes = ", ".join(f"{column.name} has {len(column.values):,}" for column in columns)
         raise SurvscoreError(f"The arrays need one value per patient, but {sizes}.")
     check_aligned(*given.values())
-    return checked_times(columns[0]), decoded_status(columns[1])[0] == 1, columns[2:]
+    return FollowUp.of(checked_times(columns[0]), decoded_status(columns[1])[0]), columns[2:]

@@ -12,7 +12,7 @@ from survscore.inputs import screening
 from survscore.inputs.columns import Column
 from survscore.inputs.expressions import absent_levels, names_in
 from survscore.inputs.formula import Factor, Formula
-from survscore.inputs.outcome import Outcome
+from survscore.inputs.outcome import Outcome, Reading
 from survscore.inputs.syntax import parse
 from survscore.inputs.variables import (
     Domain,
@@ -24,6 +24,7 @@ from survscore.inputs.variables import (
     raw_columns,
     read_values,
 )
+from survscore.survival.follow_up import FollowUp
 
 
 @dataclass(frozen=True)
@@ -44,20 +45,18 @@ class Intake:
 class Sample:
     """Complete rows, sorted by time and then by content, so that row order changes nothing.
 
-    `row` is each one's position in the user's table. `patient` is shared by bootstrap copies.
+    `row` is each one's position in the user's table.
     `sequence` orders the variables by content, so that their names and order change nothing.
     """
 
     intake: Intake
     values: Values
-    time: np.ndarray
-    event: np.ndarray
+    follow_up: FollowUp
     row: np.ndarray
-    patient: np.ndarray
     sequence: tuple[int, ...]
 
     def __len__(self) -> int:
-        return len(self.time)
+        return len(self.follow_up)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -66,15 +65,15 @@ class Sample:
     def take(self, rows: np.ndarray) -> "Sample":
         """The rows of a mask, or at sorted positions."""
         values = {name: column[rows] for name, column in self.values.items()}
-        parts = {part: getattr(self, part)[rows] for part in ("time", "event", "row", "patient")}
-        return replace(self, values=values, **parts)
+        return replace(self, values=values, follow_up=self.follow_up.take(rows), row=self.row[rows])
 
     def fingerprint(self) -> str:
         """Recognises the same patients in any order, also after a trip through a CSV file.
 
         Saved files hold it, so it may not change.
         """
-        columns = [self.time, self.event, *(self.values[name] for name in sorted(self.values))]
+        columns = [self.follow_up.time, self.follow_up.status]
+        columns += [self.values[name] for name in sorted(self.values)]
         finite = np.nan_to_num(np.clip(np.column_stack(columns), -1e30, 1e30) + 0.0, nan=-1.5)
         rows = np.ascontiguousarray(finite, dtype="<f4").view(f"S{4 * len(columns)}")
         return hashlib.sha256(np.sort(rows.ravel()).tobytes()).hexdigest()
@@ -87,14 +86,15 @@ def learn_sample(
 
     Unless `unused` is given, the predictors are screened for useless ones.
     """
-    time, event, outcome, cautions = formula.outcome.read(table)
+    reading = formula.outcome.read(table)
+    outcome, cautions = reading.outcome, list(reading.cautions)
     raw = raw_columns((factor.expression for factor in formula.factors), table)
     for column in raw.values():
         finite(column.name, column.values)
     columns = {factor.name: _predictor(factor, raw, len(table)) for factor in formula.factors}
     needed = {} if missing == "category" else {k: c.values for k, c in columns.items()}
-    keep, counts = _complete_rows(outcome, time, event, needed, missing)
-    time, event = time[keep], event[keep] == 1
+    keep, counts = _complete_rows(reading, needed, missing)
+    follow_up = reading.follow_up(keep)
     sources = {k: Source(k, _source_domain(c, keep)) for k, c in raw.items()}
     variables, values, left_out = [], {}, {}
     patterns: dict[bytes, str] = {}
@@ -120,7 +120,7 @@ def learn_sample(
             continue
         variables.append(variable)
         values[factor.name] = coded
-        cautions += screening.variable_cautions(variable, coded, time, event)
+        cautions += screening.variable_cautions(variable, coded, follow_up)
         guessed = factor.category == "ordered" and not factor.levels
         if guessed and any(s.domain.kind == "nominal" for s in used):
             cautions.append(f"ordered() sorted '{factor.name}' as {listed(domain.levels, 12)}.")
@@ -132,7 +132,7 @@ def learn_sample(
     intake = Intake(
         formula.text, outcome, tuple(variables), terms, dropped, counts, left_out, tuple(cautions)
     )
-    return _sorted(intake, values, time, event, np.flatnonzero(keep))
+    return _sorted(intake, values, follow_up, np.flatnonzero(keep))
 
 
 def replay_sample(
@@ -143,15 +143,16 @@ def replay_sample(
     missing: str = "drop",
 ) -> Sample:
     """Read another table with frozen variables. Rows that lack one in `needed` are dropped."""
-    time, event, outcome, cautions = outcome.read(table)
+    reading = outcome.read(table)
+    outcome, cautions = reading.outcome, reading.cautions
     values = read_values(variables, table)
-    keep, counts = _complete_rows(outcome, time, event, {k: values[k] for k in needed}, missing)
+    keep, counts = _complete_rows(reading, {k: values[k] for k in needed}, missing)
     terms = tuple((variable.name,) for variable in variables)
     formula = f"{outcome.text} ~ {' + '.join(v.expression for v in variables) or 1}"
     dropped = int((~keep).sum())
     intake = Intake(formula, outcome, tuple(variables), terms, dropped, counts, {}, tuple(cautions))
     values = {name: column[keep] for name, column in values.items()}
-    return _sorted(intake, values, time[keep], event[keep] == 1, np.flatnonzero(keep))
+    return _sorted(intake, values, reading.follow_up(keep), np.flatnonzero(keep))
 
 
 def _predictor(factor: Factor, raw: dict[str, Column], n: int) -> Column:
@@ -176,13 +177,11 @@ def _source_domain(column: Column, keep: np.ndarray) -> Domain:
 
 
 def _complete_rows(
-    outcome: Outcome, time: np.ndarray, event: np.ndarray, values: Values, missing: str
+    reading: Reading, values: Values, missing: str
 ) -> tuple[np.ndarray, dict[str, int]]:
     """The rows to keep, and how many values each column lacks."""
-    names = [name.strip("`") for name in (outcome.time, outcome.status or outcome.time + " ")]
-    absent = {
-        name: np.isnan(v) for name, v in [*zip(names, (time, event), strict=True), *values.items()]
-    }
+    outcome = reading.outcome
+    absent = {name: np.isnan(column) for name, column in {**reading.columns, **values}.items()}
     counts = {name: int(rows.sum()) for name, rows in absent.items() if rows.any()}
     detail = ", ".join(f"'{k}' ({v:,})" for k, v in sorted(counts.items(), key=lambda c: -c[1]))
     keep = ~np.any(list(absent.values()), axis=0)
@@ -193,7 +192,7 @@ def _complete_rows(
     if not keep.any():
         cause = f"Values are missing in {detail}." if counts else "The table is empty."
         raise SurvscoreError(f"No complete row is left. {cause}")
-    if not event[keep].any():
+    if not reading.follow_up(keep).n_events:
         rows = counted(int(keep.sum()), "complete row")
         raise SurvscoreError(
             f"There are no events ({outcome.coding}) in the {rows}. Check {outcome.text}."
@@ -206,12 +205,10 @@ def _mixed(numbers: np.ndarray) -> np.ndarray:
     return pd.util.hash_array(numbers.astype(np.uint64))
 
 
-def _sorted(
-    intake: Intake, values: Values, time: np.ndarray, event: np.ndarray, row: np.ndarray
-) -> Sample:
-    outcome = 2 * np.unique(time, return_inverse=True)[1] + ~event
+def _sorted(intake: Intake, values: Values, follow_up: FollowUp, row: np.ndarray) -> Sample:
+    outcome = 2 * np.unique(follow_up.time, return_inverse=True)[1] + follow_up.censored
     outcome_hash = _mixed(outcome + 1)
-    content, prints = np.zeros(len(time), dtype=np.uint64), []
+    content, prints = np.zeros(len(row), dtype=np.uint64), []
     for variable in intake.variables:
         distinct, rank = np.unique(values[variable.name], return_inverse=True)
         key = rank.astype(np.uint64)
@@ -225,5 +222,4 @@ def _sorted(
     order = np.lexsort((content, outcome))
     values = {name: column[order] for name, column in values.items()}
     sequence = tuple(np.argsort(np.array(prints), kind="stable").tolist())
-    patient = np.arange(len(time))
-    return Sample(intake, values, time[order], event[order], row[order], patient, sequence)
+    return Sample(intake, values, follow_up.take(order).renumbered(), row[order], sequence)

@@ -11,6 +11,7 @@ from survscore.inputs.columns import Column, Level, level_key, looks_missing, lo
 from survscore.inputs.formula import Factor
 from survscore.inputs.syntax import parse
 from survscore.inputs.variables import Variable
+from survscore.survival.follow_up import FollowUp
 
 _DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}([ T].*)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d[\d. ]*,[\d.,]+")
@@ -105,13 +106,11 @@ def reason_to_leave_out(
     return None if twin == variable.name else f"repeats '{twin}'"
 
 
-def variable_cautions(
-    variable: Variable, values: np.ndarray, time: np.ndarray, event: np.ndarray
-) -> list[str]:
+def variable_cautions(variable: Variable, values: np.ndarray, follow_up: FollowUp) -> list[str]:
     name, domain, cautions = variable.name, variable.domain, []
     levels = domain.levels or ((domain.low, domain.high) if domain.two_codes else ())
     codes = values - domain.low if domain.two_codes else values
-    quiet = [level for k, level in enumerate(levels) if not event[codes == k].any()]
+    quiet = [level for k, level in enumerate(levels) if not follow_up.event[codes == k].any()]
     if quiet:
         cautions.append(
             f"No patient with '{name}' equal to {listed(quiet)} had an event, so the effect of "
@@ -122,7 +121,7 @@ def variable_cautions(
         cautions.append(f"'{name}' is {listed(typed)} in at most two patients. Check the spelling.")
     if stray := looks_missing(domain.levels):
         cautions.append(f"'{name}' has {listed(stray)} as a level, not as a missing value.")
-    if variable.is_number and _follows(values, time):
+    if variable.is_number and _follows(values, follow_up.time):
         cautions.append(
             f"'{name}' orders the patients almost exactly as their follow-up time does. If it was "
             f"not known at the start of follow-up, leave it out."

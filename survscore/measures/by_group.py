@@ -3,22 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from survscore.survival.cox import fit_cox
 from survscore.survival.estimate import ChiSquare, Estimate
-from survscore.survival.horizon import Horizon, observed_risk
-from survscore.survival.life_table import LifeTable
+from survscore.survival.follow_up import FollowUp
+from survscore.survival.horizon import Horizon
 
 _GND_EVENTS = 5
 
 
-def hazard_ratios(
-    time: np.ndarray, event: np.ndarray, group: np.ndarray, n_groups: int
-) -> tuple[Estimate, ...]:
+def hazard_ratios(follow_up: FollowUp, group: np.ndarray, n_groups: int) -> tuple[Estimate, ...]:
     """Each group against the first that has an event. `se` is on the log scale."""
     found = [Estimate.undefined("no events")] * n_groups
-    active = np.unique(group[event])
+    active = np.unique(group[follow_up.event])
     rows = np.isin(group, active)
-    cox = fit_cox(1.0 * (group[rows, None] == active[1:]), time[rows], event[rows])
+    cox = follow_up.take(rows).cox(1.0 * (group[rows, None] == active[1:]))
     found[active[0]] = Estimate(1.0, np.nan, np.nan, np.nan, "reference")
     for k, g in enumerate(active[1:]):
         found[g] = Estimate.undefined("the groups' event times do not overlap")
@@ -29,7 +26,8 @@ def hazard_ratios(
     return tuple(found)
 
 
-def log_rank(time: np.ndarray, event: np.ndarray, group: np.ndarray) -> ChiSquare:
+def log_rank(follow_up: FollowUp, group: np.ndarray) -> ChiSquare:
+    time, event = follow_up.time, follow_up.event
     # A group that is gone before the first event adds no information and no degree of freedom.
     rows = time >= time[event].min(initial=np.inf)
     n_groups = len(np.unique(group[rows]))
@@ -55,8 +53,8 @@ def calibration_by_group(horizon: Horizon, risk: np.ndarray, group: np.ndarray) 
     """Mean predicted and Kaplan-Meier risk in each group that has patients, numbered from 1."""
     rows = []
     for g in np.unique(group):
-        time, inside = horizon.time[group == g], group == g
-        observed = observed_risk(LifeTable.fit(time, horizon.event[inside]), horizon.at)
+        inside = group == g
+        time, observed = horizon.exits.time[inside], horizon.observed_in(inside)
         rows.append(
             {
                 "time": horizon.at,

@@ -8,10 +8,9 @@ import pandas as pd
 import scipy
 
 from survscore.measures.discrimination import cox_slope
-from survscore.survival.cox import fit_cox, restricted_cubic_spline
-from survscore.survival.estimate import Z95, Estimate
-from survscore.survival.horizon import Horizon, from_influence, observed_risk
-from survscore.survival.life_table import LifeTable
+from survscore.survival.cox import restricted_cubic_spline
+from survscore.survival.estimate import Z95, Estimate, from_influence
+from survscore.survival.horizon import Horizon
 
 _EXTREME = "a predicted risk is exactly 0 or 1"
 
@@ -63,7 +62,7 @@ def _off_scale(horizon: Horizon, risk: np.ndarray) -> str:
 def slope(horizon: Horizon, risk: np.ndarray) -> Estimate:
     if obstacle := _off_scale(horizon, risk):
         return Estimate.undefined(obstacle)
-    return cox_slope(_log_hazard(risk), np.minimum(horizon.time, horizon.at), horizon.case)
+    return cox_slope(_log_hazard(risk), horizon)
 
 
 class CalibrationCurve:
@@ -79,7 +78,7 @@ class CalibrationCurve:
             return
         self._knots = np.quantile(_log_hazard(risk), [0.1, 0.5, 0.9])
         self._width = min(len(np.unique(risk)) - 1, 2)
-        self.cox = fit_cox(self._basis(risk), np.minimum(horizon.time, self.at), horizon.case)
+        self.cox = horizon.cox(self._basis(risk))
         self.obstacle = "" if self.cox else "the events are too few for a calibration curve"
 
     def _basis(self, risk: np.ndarray) -> np.ndarray:
@@ -144,8 +143,7 @@ def net_benefits(
         treated, odds = risk > threshold, threshold / (1 - threshold)
         size = int(treated.sum())
         if size not in by_size:
-            table = LifeTable.fit(horizon.time[treated], horizon.event[treated])
-            by_size[size] = observed_risk(table, horizon.at)
+            by_size[size] = horizon.observed_in(treated)
         observed, share = by_size[size], size / len(risk)
         if obstacle or np.isnan(observed.estimate):
             yield Estimate.undefined(obstacle or "nobody above the threshold reached the horizon")

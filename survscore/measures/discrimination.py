@@ -3,30 +3,33 @@
 import numpy as np
 import scipy
 
-from survscore.survival.cox import fit_cox
-from survscore.survival.estimate import Estimate
-from survscore.survival.horizon import Horizon, from_influence
-from survscore.survival.life_table import censoring_weighted_events
-from survscore.survival.pairs import Pairs
+from survscore.survival.estimate import Estimate, from_influence
+from survscore.survival.follow_up import FollowUp
+from survscore.survival.horizon import Horizon
 
 NO_PAIRS = "no two patients can be compared"
 
 
-def pair_weights(time: np.ndarray, event: np.ndarray, uno: bool, tau: float | None) -> np.ndarray:
+def pair_weights(follow_up: FollowUp, uno: bool, tau: float | None) -> np.ndarray:
     """What a pair weighs, by its earlier patient: 1, or Uno's 1/G(T-)²; 0 after `tau`."""
-    weight = censoring_weighted_events(time, event) ** 2 if uno else np.ones(len(time))
-    return weight if tau is None else weight * (time <= tau)
+    weight = follow_up.inverse_censoring_weights() ** 2 if uno else np.ones(len(follow_up))
+    return weight if tau is None else weight * (follow_up.time <= tau)
 
 
-def concordance(pairs: Pairs, risk: np.ndarray, weight: np.ndarray | None = None) -> Estimate:
-    c = pairs.concordance(risk, weight)
+def concordance(
+    follow_up: FollowUp, risk: np.ndarray, weight: np.ndarray | None = None
+) -> Estimate:
+    c = follow_up.pairs.concordance(risk, weight)
     return Estimate.undefined(NO_PAIRS) if np.isnan(c.estimate) else from_influence(*c, 0, 1)
 
 
 def concordance_difference(
-    pairs: Pairs, risk: np.ndarray, other: np.ndarray, weight: np.ndarray | None = None
+    follow_up: FollowUp, risk: np.ndarray, other: np.ndarray, weight: np.ndarray | None = None
 ) -> Estimate:
-    first, second = pairs.concordance(risk, weight), pairs.concordance(other, weight)
+    first, second = (
+        follow_up.pairs.concordance(risk, weight),
+        follow_up.pairs.concordance(other, weight),
+    )
     if np.isnan(first.estimate):
         return Estimate.undefined(NO_PAIRS)
     return from_influence(first.estimate - second.estimate, first.influence - second.influence)
@@ -49,19 +52,19 @@ def auc(horizon: Horizon, risk: np.ndarray) -> Estimate:
     return from_influence(area, horizon.influence(len(risk) * terms), 0, 1)
 
 
-def royston_d(time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> Estimate:
+def royston_d(follow_up: FollowUp, risk: np.ndarray) -> Estimate:
     """The log hazard ratio between the upper and lower half of a normal prognostic index."""
     n = len(risk)
     scores = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4))
     _, rank, counts = np.unique(risk, return_inverse=True, return_counts=True)
     shared = np.add.reduceat(scores, np.cumsum(counts) - counts) / counts
-    return cox_slope(shared[rank] / np.sqrt(8 / np.pi), time, event)
+    return cox_slope(shared[rank] / np.sqrt(8 / np.pi), follow_up)
 
 
-def cox_slope(x: np.ndarray, time: np.ndarray, event: np.ndarray) -> Estimate:
+def cox_slope(x: np.ndarray, cohort: FollowUp | Horizon) -> Estimate:
     if np.ptp(x) == 0:
         return Estimate.undefined("everyone has the same prediction")
-    cox = fit_cox(x[:, None], time, event)
+    cox = cohort.cox(x[:, None])
     if cox is None:
         return Estimate.undefined("the events are too few, or perfectly ordered")
     return Estimate.normal(cox.coef[0], cox.se[0])

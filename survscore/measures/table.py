@@ -1,60 +1,123 @@
-"""Every measure of one set of predictions, as a tidy table."""
+"""Every measure of a set of predictions. To add one, add a row to `MEASURES`.
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
+Validation, subgroups, the bootstrap and the printed tables all read that table.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from survscore.inputs.sample import Sample
 from survscore.measures import calibration, discrimination
 from survscore.survival.estimate import Estimate
+from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
-from survscore.survival.pairs import Pairs
-
-ESTIMATE_COLUMNS = ["estimate", "se", "lower", "upper", "note"]
-#: A measure's name, its horizon (NaN if it has none), and its value.
-Measure = tuple[str, float, Estimate]
 
 
-def horizons_of(sample: Sample, times: np.ndarray) -> list[Horizon]:
-    return [Horizon(sample.time, sample.event, float(at)) for at in times]
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """What a measure judges. `order` ranks the patients, and `risk` is theirs by time `at`."""
+
+    follow_up: FollowUp
+    order: np.ndarray
+    risk: np.ndarray
+    at: float
+
+    @cached_property
+    def horizon(self) -> Horizon:
+        return self.follow_up.at(self.at)
+
+    @cached_property
+    def gaps(self) -> dict[str, Estimate]:
+        return calibration.CalibrationCurve(self.horizon, self.risk).gaps()
 
 
-def measures(
-    sample: Sample,
-    horizons: Sequence[Horizon],
+@dataclass(frozen=True)
+class Measure:
+    """A `label` with a place for the horizon marks a measure that is taken at each."""
+
+    name: str
+    label: str
+    function: Callable[[Predictions], Estimate]
+    needs_risk: bool = False
+    in_bootstrap: bool = True
+    in_subgroups: bool = False
+
+    @property
+    def timed(self) -> bool:
+        return "{at}" in self.label
+
+
+def _harrell_c(said: Predictions) -> Estimate:
+    return discrimination.concordance(said.follow_up, said.order)
+
+
+def _royston_d(said: Predictions) -> Estimate:
+    return discrimination.royston_d(said.follow_up, said.order)
+
+
+def _uno_c(said: Predictions) -> Estimate:
+    if obstacle := said.horizon.obstacle(said.order, both=False):
+        return Estimate.undefined(obstacle)
+    weights = discrimination.pair_weights(said.follow_up, True, said.at)
+    return discrimination.concordance(said.follow_up, said.order, weights)
+
+
+def _auc(said: Predictions) -> Estimate:
+    return discrimination.auc(said.horizon, said.order)
+
+
+def _of_risk(
+    name: str, label: str, function: Callable[[Horizon, np.ndarray], Estimate], **flags: bool
+) -> Measure:
+    return Measure(name, label, lambda said: function(said.horizon, said.risk), True, **flags)
+
+
+def _gap(name: str, label: str) -> Measure:
+    return Measure(name, label, lambda said: said.gaps[name], needs_risk=True, in_bootstrap=False)
+
+
+MEASURES = (
+    Measure("harrell_c", "Harrell's C", _harrell_c, in_subgroups=True),
+    Measure("royston_d", "Royston's D", _royston_d, in_bootstrap=False),
+    Measure("uno_c", "Uno's C to {at}", _uno_c),
+    Measure("auc", "AUC at {at}", _auc),
+    _of_risk("brier", "Brier score at {at}", calibration.brier),
+    _of_risk(
+        "scaled_brier", "Scaled Brier score at {at}", calibration.scaled_brier, in_subgroups=True
+    ),
+    _of_risk("oe_ratio", "Observed / expected at {at}", calibration.oe_ratio, in_subgroups=True),
+    _of_risk("slope", "Calibration slope at {at}", calibration.slope, in_subgroups=True),
+    _gap("ici", "ICI at {at}"),
+    _gap("e50", "E50 at {at}"),
+    _gap("e90", "E90 at {at}"),
+)
+#: The bootstrap also follows the groups, which it passes as the order.
+GROUP_C = Measure("group_harrell_c", "Harrell's C of the groups", _harrell_c)
+BY_NAME = {measure.name: measure for measure in (*MEASURES, GROUP_C)}
+
+
+def measured(
+    follow_up: FollowUp,
+    times: np.ndarray,
     order: np.ndarray,
     risk: np.ndarray | None,
-    *,
-    brief: bool = False,
-) -> Iterator[Measure]:
-    """`order` ranks the patients. Without `risk`, only discrimination can be judged.
-
-    `brief` leaves out Royston's D and the calibration curve, which cost most.
-    """
-    time, event, pairs = sample.time, sample.event, Pairs(sample.time, sample.event)
-    yield "harrell_c", np.nan, discrimination.concordance(pairs, order)
-    if not brief:
-        yield "royston_d", np.nan, discrimination.royston_d(time, event, order)
-    for k, horizon in enumerate(horizons):
-        at = horizon.at
-        uno = discrimination.concordance(
-            pairs, order, discrimination.pair_weights(time, event, True, at)
-        )
-        beyond = horizon.obstacle(order, both=False)
-        yield "uno_c", at, Estimate.undefined(beyond) if beyond else uno
-        yield "auc", at, discrimination.auc(horizon, order)
-        if risk is None:
-            continue
-        for name in ("brier", "scaled_brier", "oe_ratio", "slope"):
-            yield name, at, getattr(calibration, name)(horizon, risk[:, k])
-        if not brief:
-            for name, gap in calibration.CalibrationCurve(horizon, risk[:, k]).gaps().items():
-                yield name, at, gap
+    measures: Sequence[Measure] = MEASURES,
+) -> pd.DataFrame:
+    """A row per measure and time. Without `risk` (patients, times), only the order is judged."""
+    if risk is None:
+        measures = [measure for measure in measures if not measure.needs_risk]
+        risk = np.full((len(order), len(times)), np.nan)
+    rows = list(_rows(Predictions(follow_up, order, risk[:, 0], np.nan), measures))
+    for at, column in zip(times, risk.T, strict=True):
+        rows += _rows(Predictions(follow_up, order, column, float(at)), measures)
+    columns = ["metric", "time", "estimate", "lower", "upper", "se", "note"]
+    return pd.DataFrame(rows, columns=columns)
 
 
-def as_frame(found: Iterable[Measure]) -> pd.DataFrame:
-    rows = [[name, time, *astuple(estimate)] for name, time, estimate in found]
-    frame = pd.DataFrame(rows, columns=["metric", "time", *ESTIMATE_COLUMNS])
-    return frame[["metric", "time", "estimate", "lower", "upper", "se", "note"]]
+def _rows(said: Predictions, measures: Sequence[Measure]) -> Iterator[dict[str, object]]:
+    for measure in measures:
+        if measure.timed != np.isnan(said.at):
+            yield {"metric": measure.name, "time": said.at, **asdict(measure.function(said))}

@@ -21,7 +21,7 @@ def development_cautions(model: Model, sample: Sample, options: Options) -> Iter
     yield from sample.intake.cautions
     yield from _dropped_caution(sample)
     yield from model.search.cautions
-    events, rule = int(sample.event.sum()), model.rule
+    events, rule = sample.follow_up.n_events, model.rule
     learned = options.max_groups > 1 and not isinstance(options.grouping, tuple)
     if isinstance(rule, PointsRule) and not rule.items:
         yield "No step earned its place, so the score is empty and everyone is in one group."
@@ -51,7 +51,7 @@ def _horizon_cautions(model: Model, sample: Sample, order: str) -> Iterator[str]
     curves = [model.curves.survival(model.horizons, kind) for kind in ("smooth", "step", "km")]
     times: dict[str, list[float]] = defaultdict(list)
     for time, smooth, step, km in zip(model.horizons, *curves, strict=True):
-        at_risk = np.bincount(group[sample.time >= time], minlength=len(km))
+        at_risk = np.bincount(group[sample.follow_up.time >= time], minlength=len(km))
         for affected, text in (
             (np.isnan(km), "the follow-up of {} has ended, so survival is missing"),
             ((at_risk < 10) & (km > 0), "fewer than 10 patients of {} are still followed"),
@@ -79,8 +79,9 @@ def _misjudged_levels(model: Model, sample: Sample) -> Iterator[str]:
             rows = np.flatnonzero(values == code)
             if not 0 < len(rows) <= min(_RARE, len(sample) / 10):
                 continue
-            survival = model.risk.survival(index[rows], sample.time[rows]).diagonal()
-            expected, events = -np.log(survival.clip(1e-300)).sum(), int(sample.event[rows].sum())
+            own = sample.follow_up.take(rows)
+            survival = model.risk.survival(index[rows], own.time).diagonal()
+            expected, events = -np.log(survival.clip(1e-300)).sum(), own.n_events
             above = scipy.special.gammainc(events, expected) if events else 1.0
             if min(above, scipy.special.pdtr(events, expected)) < 0.0005:
                 yield (
@@ -102,7 +103,7 @@ def _dropped_caution(sample: Sample) -> Iterator[str]:
 def cohort_cautions(rule: Rule, sample: Sample) -> Iterator[str]:
     yield from sample.intake.cautions
     yield from _dropped_caution(sample)
-    events = int(sample.event.sum())
+    events = sample.follow_up.n_events
     if events < 100:
         yield f"There are only {counted(events, 'event')}; a validation needs about 100 or more."
     for variable in rule.variables:
@@ -125,7 +126,7 @@ def validation_cautions(
         )
     yield from cohort_cautions(model.rule, sample)
     earlier = np.concatenate([np.repeat(t.time, t.events) for t in model.curves.tables])
-    here, there = np.median(sample.time[sample.event]), np.median(earlier)
+    here, there = np.median(sample.follow_up.event_times), np.median(earlier)
     if here > 4 * there or there > 4 * here:
         yield (
             f"The median time of an event is {here:.4g} here and {there:.4g} in the development "

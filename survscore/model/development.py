@@ -19,19 +19,18 @@ from survscore.model.record import Cohort, Record, Tally, Trait
 from survscore.score.points_rule import PointsRule
 from survscore.survival.estimate import Estimate
 from survscore.survival.life_table import LifeTable
-from survscore.survival.pairs import Pairs
 
 _PACKAGES = ("survscore", "numpy", "scipy", "pandas", "highspy", "cvxpy", "lifelines")
 
 
 def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Record:
-    index, pairs = index_of(model.rule, sample), Pairs(sample.time, sample.event)
+    index, follow_up = index_of(model.rule, sample), sample.follow_up
     group, cells = model.groups.assign(index), []
     if isinstance(model.rule, PointsRule):
         values = np.unique(index)
         for item in model.rule.items:
             cell = item.cells(sample.values[item.variable.name])
-            cells.append(_tally(np.arange(len(item.choices)), cell, sample.event))
+            cells.append(_tally(np.arange(len(item.choices)), cell, sample.follow_up.event))
     else:
         values = np.append(index.min(), candidate_thresholds(index, 20, 1))
     return Record(
@@ -40,10 +39,10 @@ def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Re
         intake=sample.intake,
         cohort=describe(sample, sample.variables),
         cells=tuple(cells),
-        totals=_tally(values, np.searchsorted(values, index, "right") - 1, sample.event),
-        concordance=concordance(pairs, model.rule.sign * index),
-        group_concordance=concordance(pairs, group),
-        hazard_ratios=hazard_ratios(sample.time, sample.event, group, len(model.groups)),
+        totals=_tally(values, np.searchsorted(values, index, "right") - 1, sample.follow_up.event),
+        concordance=concordance(follow_up, model.rule.sign * index),
+        group_concordance=concordance(follow_up, group),
+        hazard_ratios=hazard_ratios(sample.follow_up, group, len(model.groups)),
         cautions=tuple(dict.fromkeys(development_cautions(model, sample, options))),
         fingerprint=sample.fingerprint(),
         versions=dict(_versions()),
@@ -61,8 +60,8 @@ def describe(sample: Sample, variables: Sequence[Variable]) -> Cohort:
             np.quantile(seen, [0.25, 0.5, 0.75]).tolist() if len(seen) and not counts else []
         )
         traits.append(Trait(variable.name, tuple(quartiles), counts, len(values) - len(seen)))
-    follow_up = LifeTable.fit(sample.time, ~sample.event).median()[0]
-    events = int(sample.event.sum())
+    follow_up = sample.follow_up.median_follow_up()
+    events = sample.follow_up.n_events
     return Cohort(len(sample), events, sample.intake.n_dropped, follow_up, tuple(traits))
 
 

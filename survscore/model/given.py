@@ -8,7 +8,6 @@ from survscore.errors import SurvscoreError, listed
 from survscore.inputs import checks
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
-from survscore.survival.pairs import Pairs
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class GivenRule:
             )
         if sign * variable.trend < 0:
             raise SurvscoreError(f"direction='{direction}' conflicts with the formula's marker.")
-        surplus = Pairs(sample.time, sample.event).surplus(sample.values[variable.name])
+        surplus = sample.follow_up.pairs.surplus(sample.values[variable.name])
         return cls(variable, sign or (-1 if surplus < 0 else 1))
 
     @property

@@ -67,10 +67,8 @@ class Model:
         """Steps 2 to 4 of Algorithm 1, which are the same for every rule."""
         index = index_of(rule, sample)
         groups, grouping = find_groups(index, rule.sign, sample, options)
-        curves = fit_curves(
-            sample.time, sample.event, groups.assign(index), sample.patient, options
-        )
-        risk = fit_risk(index, rule.sign, sample.time, sample.event)
+        curves = fit_curves(sample.follow_up, groups.assign(index), options)
+        risk = fit_risk(index, rule.sign, sample.follow_up)
         return cls(rule, groups, curves, risk, unrounded, search or Search(), grouping)
 
     @property

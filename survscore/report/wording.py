@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from survscore.inputs.options import Options, SvmOptions
 from survscore.intervals.text import interval_text, number_text, range_text
+from survscore.measures.table import BY_NAME
 from survscore.model.given import GivenRule
 from survscore.model.labels import Labels
 from survscore.model.record import Developed
@@ -13,20 +14,6 @@ from survscore.survival.estimate import Estimate
 from survscore.svm.rule import SvmRule
 
 ABSENT = "NA"
-METRICS = {
-    "harrell_c": "Harrell's C",
-    "group_harrell_c": "Harrell's C of the groups",
-    "royston_d": "Royston's D",
-    "uno_c": "Uno's C",
-    "auc": "AUC",
-    "brier": "Brier score",
-    "scaled_brier": "Scaled Brier score",
-    "oe_ratio": "Observed / expected",
-    "slope": "Calibration slope",
-    "ici": "ICI",
-    "e50": "E50",
-    "e90": "E90",
-}
 
 
 def fixed(value: float, digits: int = 3) -> str:
@@ -80,9 +67,7 @@ def estimate(value: Estimate) -> str:
 
 
 def metric(name: str, time: float, labels: Labels) -> str:
-    if math.isnan(time):
-        return METRICS[name]
-    return f"{METRICS[name]} {'to' if name == 'uno_c' else 'at'} {labels.at(time)}"
+    return BY_NAME[name].label.format(at=labels.at(time))
 
 
 def sentence(text: str) -> str:

@@ -11,14 +11,13 @@ from survscore.hinge.path import (
     paths_of,
     solve_path,
 )
-from survscore.hinge.program import Program, Setting, Solution, time_scale
+from survscore.hinge.program import Program, Setting, Solution, on_scale
 from survscore.inputs.options import ICSc, Run, ScoreOptions
 from survscore.inputs.sample import Sample
 from survscore.score.coding import Coding
 from survscore.score.constraints import with_missing
 from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates, Choice
-from survscore.survival.pairs import Pairs
 from survscore.tuning.plan import Plan
 from survscore.tuning.search import Search
 from survscore.tuning.size import best_size
@@ -36,8 +35,8 @@ class _Problem:
         self.sample, self.options, self.growth = sample, options, n / len(sample)
         self.coding = Coding.learn(sample, PARTS, missing)
         x = self.coding.matrix()
-        y = time_scale(sample.time, icsc.time_scale)
-        self.program = Program(x, y, sample.event, -self.coding.trends(x))
+        outcome = on_scale(sample.follow_up, icsc.time_scale)
+        self.program = Program(x, outcome, -self.coding.trends(x))
         self.solver = SOLVERS[icsc.solver if x.n_steps else "highs"](self.program)
         # keep() lifts the penalty from the variable's most promising step.
         self.penalised = np.ones(x.n_steps)
@@ -47,7 +46,7 @@ class _Problem:
                 x.first_step[v], x.first_step[v + 1] - self.coding.bins[v].has_missing
             )
             if len(steps):
-                gain = self.program.entry_gain(default_quantiles(y, sample.event)[0])
+                gain = self.program.entry_gain(default_quantiles(outcome)[0])
                 self.penalised[steps[gain[steps].argmax()]] = 0
 
     def solve(self, path: Sequence[Setting]) -> list[Solution]:
@@ -64,9 +63,7 @@ class _Problem:
         if not idle:
             return candidates, choice
         # Even unpenalised, its step stayed at 0. A trace of the crude trend gives it a direction.
-        crude = (
-            -Pairs(self.sample.time, self.sample.event).hinge(np.zeros(len(self.sample))).gradient
-        )
+        crude = -self.sample.follow_up.pairs.hinge(np.zeros(len(self.sample))).gradient
         pull = self.coding.split(x.per_cell(crude) / np.maximum(x.per_cell(np.ones(len(crude))), 1))
         for v in idle:
             parts[v][:-1] += 1e-10 * pull[v][:-1] / max(np.abs(pull[v]).max(), 1e-9)

@@ -13,7 +13,6 @@ from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates
 from survscore.score.sharpening import sharpened
 from survscore.score.smooth_index import smooth_index
-from survscore.survival.pairs import Pairs
 from survscore.tuning.plan import Plan
 from survscore.tuning.search import Search
 from survscore.tuning.size import best_size
@@ -31,16 +30,14 @@ def fit_pairs(
     chosen = best_size(scores, sizes, plan.n_events)
     candidates = _candidates(sample, options, missing)
     choice = candidates.path(sizes[chosen])[-1]
-    rounding = Rounding(candidates, sharpened(candidates, choice, Pairs(sample.time, sample.event)))
+    rounding = Rounding(candidates, sharpened(candidates, choice, sample.follow_up.pairs))
     tuning = plan.tuning({"steps": sizes}, scores, chosen)
     return rounding, Search({"steps": int(sizes[chosen])}, tuning)
 
 
 def _candidates(sample: Sample, options: ScoreOptions, missing: list[str]) -> Candidates:
     coding = Coding.learn(sample, PARTS, missing)
-    return Candidates(
-        coding, smooth_index(coding, sample.time, sample.event), options.max_variables
-    )
+    return Candidates(coding, smooth_index(coding, sample.follow_up), options.max_variables)
 
 
 def _held_out_totals(
@@ -48,7 +45,7 @@ def _held_out_totals(
 ) -> Iterator[np.ndarray]:
     candidates = _candidates(train, options, missing)
     cells, path = candidates.coding.cells_of(test.values), candidates.path(options.max_steps)
-    pairs = Pairs(train.time, train.event)
+    pairs = train.follow_up.pairs
     for size in sizes:
         rounding = Rounding(candidates, sharpened(candidates, path[size], pairs))
         yield rounding.points(options.max_points)[cells].sum(axis=1)

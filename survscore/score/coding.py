@@ -12,7 +12,7 @@ from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
 from survscore.intervals.matrix import IntervalMatrix, staircase
 from survscore.intervals.thresholds import candidate_thresholds
-from survscore.score.jumps import expected_events, find_jumps
+from survscore.score.jumps import find_jumps
 from survscore.score.points_rule import Item, PointsRule
 
 _RARE = 10  # a level with fewer patients gets no step of its own, unless its variable is kept
@@ -76,7 +76,7 @@ class Coding:
     def learn(cls, sample: Sample, parts: int, with_missing: Sequence[str]) -> "Coding":
         """Cut each number into about `parts` intervals. `with_missing` get a row for missing."""
         variables = [sample.variables[k] for k in sample.sequence]
-        expected = expected_events(sample.time, sample.event)
+        expected = sample.follow_up.expected_events()
         bins = tuple(_bins(v, sample, expected, parts, v.name in with_missing) for v in variables)
         return cls(bins, _cells(bins, sample.values))
 
@@ -132,7 +132,7 @@ def _bins(
                 thresholds, least = candidate_thresholds(seen, parts, fewer), fewer
     jumps = np.empty(0)
     if variable.is_number and len(thresholds) > 2:
-        jumps = find_jumps(values[known], sample.event[known], expected[known])
+        jumps = find_jumps(values[known], sample.follow_up.event[known], expected[known])
     if len(jumps):
         below, at_jumps = np.searchsorted(seen, thresholds), np.searchsorted(seen, jumps)
         distance = np.abs(below[:, None] - at_jumps).min(axis=1)

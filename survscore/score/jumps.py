@@ -16,12 +16,6 @@ _SMALLEST = 0.3  # in log hazard; a huge cohort would otherwise find every bend
 _LIKELY = 6.0  # places this close to the best, in chi-squared, fit about as well
 
 
-def expected_events(time: np.ndarray, event: np.ndarray) -> np.ndarray:
-    """Each patient's Nelson-Aalen hazard up to their own time. Rows are in time order."""
-    hazard = np.cumsum(event / (len(time) - np.searchsorted(time, time, "left")))
-    return hazard[np.searchsorted(time, time, "right") - 1]
-
-
 class _Scan:
     """Running sums over the distinct values. Place k is the gap below the k-th of them."""
 

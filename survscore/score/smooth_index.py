@@ -8,7 +8,7 @@ import scipy
 
 from survscore.intervals.matrix import IntervalMatrix
 from survscore.score.coding import Bins, Coding
-from survscore.survival.pairs import Pairs
+from survscore.survival.follow_up import FollowUp
 
 # Accuracy is flat over a fourfold range of each of these weights.
 _SIZE, _BEND, _CONTRAST = 6.0, 0.4, 24.0
@@ -37,18 +37,18 @@ def penalty(bins: Bins, n_columns: int) -> np.ndarray:
     return block
 
 
-def smooth_index(coding: Coding, time: np.ndarray, event: np.ndarray) -> np.ndarray:
+def smooth_index(coding: Coding, follow_up: FollowUp) -> np.ndarray:
     """The index's value in each cell of the coding; higher is riskier."""
-    x, pairs = coding.matrix(), Pairs(time, event)
+    x, pairs = coding.matrix(), follow_up.pairs
     if not x.n_steps or not pairs.count:
         return np.zeros(x.first_cell[-1])
     weight = pairs.size / pairs.count
-    counts = coding.split(x.per_cell(np.ones(len(time))))
+    counts = coding.split(x.per_cell(np.ones(len(follow_up))))
     # Change variables so that each variable's own block of the Hessian is near the identity.
     # L-BFGS then converges in a dozen passes, each linear in the number of variables.
     whitened, diagonal = [], []
     for bins, block, count in zip(coding.bins, x.blocks, counts, strict=True):
-        share = count / len(time)
+        share = count / len(follow_up)
         centred = block - share @ block
         own = penalty(bins, block.shape[1])
         curvature = 1.5 * pairs.size * centred.T @ (centred * share[:, None]) + own

@@ -19,7 +19,7 @@ def recognises(fingerprint: str, sample: Sample) -> bool:
 def _first_fingerprint(sample: Sample) -> str:
     """Frozen. It hashed the rows in the order that 0.1.0 gave them, so it repeats that order."""
     as_given = np.argsort(sample.row)
-    time, event = sample.time[as_given], sample.event[as_given]
+    time, event = sample.follow_up.time[as_given], sample.follow_up.event[as_given]
     values = {name: column[as_given] for name, column in sample.values.items()}
     outcome = 2 * np.unique(time, return_inverse=True)[1] + ~event
     outcome_hash = _split_mix(outcome + 1)

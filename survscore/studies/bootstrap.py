@@ -1,7 +1,7 @@
 """The bootstrap of the whole procedure: optimism, and how much the model would change."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +11,12 @@ from survscore.errors import SurvscoreError
 from survscore.inputs.columns import Level
 from survscore.inputs.options import Run
 from survscore.inputs.sample import Sample
-from survscore.measures.discrimination import concordance
-from survscore.measures.table import Measure, as_frame, horizons_of, measures
+from survscore.measures.table import GROUP_C, MEASURES, measured
 from survscore.model.model import Model, Rule
 from survscore.parallel import run_tasks
 from survscore.score.points_rule import PointsRule
 from survscore.studies.predicted import Predicted
 from survscore.studies.simplifying import Refit
-from survscore.survival.pairs import Pairs
 
 #: Movement of risk and group is followed in at most this many patients, evenly spaced in risk.
 _WATCHED = 5_000
@@ -68,7 +66,7 @@ def bootstrap(model: Model, sample: Sample, refit: Refit, n: int, seed: int, run
         n,
         seed,
         float(times[at]),
-        _corrected(as_frame(_measures(said, sample, times)), done, np.ptp(said.order) == 0),
+        _corrected(_measures(said, sample, times), done, np.ptp(said.order) == 0),
         _variable_shares(model.rule, sample, done),
         _threshold_shares(model.rule, sample, done),
         patients.set_index(pd.Index(sample.row[watched], name="row")).sort_index(),
@@ -77,9 +75,11 @@ def bootstrap(model: Model, sample: Sample, refit: Refit, n: int, seed: int, run
     )
 
 
-def _measures(said: Predicted, sample: Sample, times: np.ndarray) -> Iterator[Measure]:
-    yield from measures(sample, horizons_of(sample, times), said.order, said.risk, brief=True)
-    yield "group_harrell_c", np.nan, concordance(Pairs(sample.time, sample.event), said.group)
+def _measures(said: Predicted, sample: Sample, times: np.ndarray) -> pd.DataFrame:
+    quick = [measure for measure in MEASURES if measure.in_bootstrap]
+    of_index = measured(sample.follow_up, times, said.order, said.risk, quick)
+    of_groups = measured(sample.follow_up, times, said.group, None, [GROUP_C])
+    return pd.concat([of_index, of_groups], ignore_index=True)
 
 
 def _replicate(
@@ -102,9 +102,9 @@ def _replicate(
     scored = ~np.isnan(original.order)  # a resample may have met no missing value to learn from
     rest = sample if scored.all() else sample.take(scored)
     tested = original if scored.all() else Predicted(model, rest, times)
-    pairs = zip(_measures(own, resample, times), _measures(tested, rest, times), strict=True)
+    apparent, true = _measures(own, resample, times), _measures(tested, rest, times)
     return _Replicate(
-        np.array([first[2].estimate - second[2].estimate for first, second in pairs]),
+        (apparent["estimate"] - true["estimate"]).to_numpy(),
         [variable.name for variable in model.rule.variables],
         _thresholds(model.rule),
         original.risk[watched, at],

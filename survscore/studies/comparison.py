@@ -14,11 +14,9 @@ from survscore.inputs.options import Options
 from survscore.inputs.sample import Sample
 from survscore.measures import by_group
 from survscore.measures.discrimination import concordance, concordance_difference
-from survscore.measures.table import horizons_of
 from survscore.model.model import Model
 from survscore.studies.cox_models import CoxModel, fit_cox_model
 from survscore.studies.predicted import Predicted
-from survscore.survival.pairs import Pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +69,20 @@ def compare(
         if cox is not None:
             sample = sample.take(~np.isnan(cox.index(sample)))
         said = Predicted(model, sample, times)
-        overlay = Overlay.of_curves(model.curves, (sample.time, sample.event, said.group))
+        overlay = Overlay.of_curves(model.curves, sample.follow_up, said.group)
         entries = {"score": _Entry(said.order, said.group, said.group_risk, overlay)}
         if cox is not None:
             entries["cox"] = _cox_entry(cox, groups, sample, times, overlay.time)
-        pairs, about = Pairs(sample.time, sample.event), {"data": data, "basis": bases[data]}
+        about = {"data": data, "basis": bases[data]}
         for grouped in (False, True):
             risks = {
                 name: entry.group if grouped else entry.order for name, entry in entries.items()
             }
             for name, risk in risks.items():
-                found = asdict(concordance(pairs, risk))
+                found = asdict(concordance(sample.follow_up, risk))
                 rows.append({"model": name, "grouped": grouped, **about, "n": len(sample), **found})
             if cox is not None:
-                gap = concordance_difference(pairs, risks["score"], risks["cox"])
+                gap = concordance_difference(sample.follow_up, risks["score"], risks["cox"])
                 differences.append({"grouped": grouped, **about, **asdict(gap)})
         for name, entry in entries.items():
             overlays[name, data] = entry.overlay
@@ -115,14 +113,14 @@ def _cox_entry(
     for g in np.unique(group):  # Fig. 8(b): the mean of the group's curves
         members = np.sort(index[group == g])
         curves[:, g] = cox.survival(members[:: len(members) // 2000 + 1], grid).mean(axis=0)
-    overlay = Overlay.of_cohort(grid, curves, sample.time, sample.event, group)
+    overlay = Overlay.of_cohort(grid, curves, sample.follow_up, group)
     return _Entry(index, group, 1 - cox.survival(index, times), overlay)
 
 
 def _calibration(
     entry: _Entry, sample: Sample, times: np.ndarray, basis: str
 ) -> Iterator[tuple[pd.DataFrame, dict[str, float]]]:
-    for horizon, risk in zip(horizons_of(sample, times), entry.risk.T, strict=True):
+    for horizon, risk in zip(map(sample.follow_up.at, times), entry.risk.T, strict=True):
         table = by_group.calibration_by_group(horizon, risk, entry.group)
         gnd = by_group.greenwood_nam_dagostino(horizon, risk, entry.group)
         statistic = by_group.hosmer_lemeshow(table)

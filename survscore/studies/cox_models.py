@@ -12,7 +12,7 @@ from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs.design import Design
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Variable
-from survscore.survival.cox import fit_cox, restricted_cubic_spline
+from survscore.survival.cox import restricted_cubic_spline
 from survscore.survival.estimate import Z95
 from survscore.survival.life_table import step_at
 
@@ -85,7 +85,7 @@ def fit_cox_model(sample: Sample, variables: Sequence[Variable], *, splines: boo
     """Main effects, with Efron's ties. Raises `SurvscoreError` with the reason if there is none."""
     if not variables:
         raise SurvscoreError("the score has no variables.")
-    events = int(sample.event.sum())
+    events = sample.follow_up.n_events
     if len(variables) >= events:
         raise SurvscoreError(
             f"{len(variables):,} variables are too many for {counted(events, 'event')}."
@@ -104,16 +104,18 @@ def fit_cox_model(sample: Sample, variables: Sequence[Variable], *, splines: boo
     z = (x - centre) / spread
     used = _independent(z)
     # lifelines returns a runaway fit with a warning at most, so existence is settled first.
-    start = fit_cox(z[:, used], sample.time, sample.event) if used else None
+    start = sample.follow_up.cox(z[:, used]) if used else None
     if start is None:
-        raise SurvscoreError(_why_not(x[:, used], [terms.names[k] for k in used], sample.event))
+        raise SurvscoreError(
+            _why_not(x[:, used], [terms.names[k] for k in used], sample.follow_up.event)
+        )
     fitted = _lifelines(z[:, used], sample, start.coef)
     coef, se = np.zeros(len(centre)), np.full(len(centre), np.nan)
     coef[used], se[used] = fitted.params_, fitted.standard_errors_
     # lifelines pairs Efron's coefficients with Breslow's baseline, which under heavy ties puts
     # every risk too low. Efron's baseline is R's choice.
     time, hazard = (
-        np.append(start.time, sample.time.max()),
+        np.append(start.time, sample.follow_up.last_time),
         np.append(start.hazard, start.hazard[-1]),
     )
     return CoxModel(terms, coef / spread, se / spread, centre, time, hazard)
@@ -134,7 +136,11 @@ def _lifelines(z: np.ndarray, sample: Sample, start: np.ndarray) -> Any:
     from lifelines import CoxPHFitter
     from lifelines.exceptions import ConvergenceError
 
-    table = pd.DataFrame(z).add_prefix("x").assign(time=sample.time, event=sample.event)
+    table = (
+        pd.DataFrame(z)
+        .add_prefix("x")
+        .assign(time=sample.follow_up.time, event=sample.follow_up.event)
+    )
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # its guesses at separation; the fit is known to exist
         try:

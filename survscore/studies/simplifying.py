@@ -17,9 +17,9 @@ from survscore.measures.discrimination import NO_PAIRS
 from survscore.model.model import Model, index_of
 from survscore.studies.cox_models import fit_cox_model
 from survscore.studies.predicted import Predicted
-from survscore.survival.estimate import Estimate
-from survscore.survival.horizon import Horizon, from_influence
-from survscore.survival.pairs import Pairs
+from survscore.survival.estimate import Estimate, from_influence
+from survscore.survival.follow_up import FollowUp
+from survscore.survival.horizon import Horizon
 from survscore.tuning.plan import Plan
 
 #: Repeats the whole procedure, tuning included, on other rows.
@@ -30,8 +30,7 @@ REFERENCE = "spline_cox"
 class _Fold(NamedTuple):
     """Held-out patients, and for each rung their order and (patients, times) risks."""
 
-    time: np.ndarray
-    event: np.ndarray
+    follow_up: FollowUp
     rungs: dict[str, tuple[np.ndarray, np.ndarray]]
     failure: str
 
@@ -63,23 +62,22 @@ def _predict(model: Model, train: Sample, test: Sample, times: np.ndarray) -> _F
     except SurvscoreError as error:
         failure = f"There is no spline Cox model: {error}"
     if model.unrounded is not None:
-        risk = fit_risk(index_of(model.unrounded, train), 1, train.time, train.event)
+        risk = fit_risk(index_of(model.unrounded, train), 1, train.follow_up)
         index = index_of(model.unrounded, test)
         rungs["unrounded"] = index, 1 - risk.survival(index, times)
     said = Predicted(model, test, times)
     rungs[model.index_name] = said.order, said.risk
     rungs["groups"] = said.group, said.group_risk
     # Every rung is judged on the same patients, also where a fold never saw a missing value.
-    known = ~np.isnan([order for order, _ in rungs.values()]).any(axis=0)
+    known = np.flatnonzero(~np.isnan(sum(order for order, _ in rungs.values())))
     rungs = {name: (order[known], risk[known]) for name, (order, risk) in rungs.items()}
-    return _Fold(test.time[known], test.event[known], rungs, failure)
+    return _Fold(test.follow_up.take(known), rungs, failure)
 
 
 def _ladder(folds: list[_Fold], times: np.ndarray, basis: str) -> tuple[pd.DataFrame, list[str]]:
     names = [name for name in folds[0].rungs if all(name in fold.rungs for fold in folds)]
-    time = np.concatenate([fold.time for fold in folds])
-    event = np.concatenate([fold.event for fold in folds])
-    horizons = [Horizon(time, event, float(at)) for at in times]
+    everyone = FollowUp.joined([fold.follow_up for fold in folds])
+    horizons = [everyone.at(at) for at in times]
     found = {name: list(_measures(folds, name, horizons)) for name in names}
     rows = []
     for name in names:
@@ -88,7 +86,13 @@ def _ladder(folds: list[_Fold], times: np.ndarray, basis: str) -> tuple[pd.DataF
             estimate = Estimate.undefined(note) if note else from_influence(value, influence, 0, 1)
             gap = from_influence(value - first[2], influence - first[3])
             gaps = (np.nan,) * 3 if name == names[0] else (gap.estimate, gap.lower, gap.upper)
-            about = {"model": name, "basis": basis, "n": len(time), "metric": metric, "time": at}
+            about = {
+                "model": name,
+                "basis": basis,
+                "n": len(everyone),
+                "metric": metric,
+                "time": at,
+            }
             columns = ("difference", "difference_lower", "difference_upper")
             rows.append({**about, **asdict(estimate), **dict(zip(columns, gaps, strict=True))})
     return pd.DataFrame(rows), [fold.failure for fold in folds if fold.failure][:1]
@@ -99,7 +103,7 @@ def _measures(
 ) -> Iterator[tuple[str, float, float, np.ndarray, str]]:
     """Each measure's name, horizon, value and influences, or the reason that it has none."""
     # Totals from different folds are on different scales, so C is averaged within folds.
-    parts = [Pairs(fold.time, fold.event).concordance(fold.rungs[name][0]) for fold in folds]
+    parts = [fold.follow_up.pairs.concordance(fold.rungs[name][0]) for fold in folds]
     c = float(np.mean([part.estimate for part in parts]))
     influence = np.concatenate([part.influence for part in parts]) / len(folds)
     yield "harrell_c", np.nan, c, influence, NO_PAIRS if np.isnan(c) else ""

@@ -11,7 +11,7 @@ from survscore.inputs.columns import Column
 from survscore.inputs.sample import Sample
 from survscore.measures import by_group
 from survscore.measures.calibration import CalibrationCurve, net_benefits
-from survscore.measures.table import as_frame, horizons_of, measures
+from survscore.measures.table import MEASURES, measured
 from survscore.model.cautions import cohort_cautions, validation_cautions
 from survscore.model.development import describe, group_summary, observed_by_group
 from survscore.model.model import Model, Origin, index_of
@@ -21,7 +21,6 @@ from survscore.studies.predicted import Predicted
 from survscore.survival.horizon import Horizon
 
 _THRESHOLDS = np.arange(1, 100) / 100
-_SUBGROUP_MEASURES = ("harrell_c", "scaled_brier", "oe_ratio", "slope")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +46,24 @@ def validate(
     model: Model, sample: Sample, times: np.ndarray, subgroups: Sequence[Column]
 ) -> Evidence:
     """`subgroups` are columns of the table that `sample` came from."""
-    said, horizons = Predicted(model, sample, times), horizons_of(sample, times)
-    time, event = sample.time, sample.event
+    said, follow_up = Predicted(model, sample, times), sample.follow_up
+    horizons = [follow_up.at(time) for time in times]
     overlay, basis = overlay_of(model, sample)
-    ratios = by_group.hazard_ratios(time, event, said.group, len(model.groups))
+    ratios = by_group.hazard_ratios(follow_up, said.group, len(model.groups))
     groups = group_summary(overlay.tables, ratios)
     each = list(zip(horizons, said.risk.T, said.group_risk.T, strict=True))
     calibration = _stack(by_group.calibration_by_group(h, r, said.group) for h, _, r in each)
     tests = []
     if basis == "external":  # groups learned from these patients would make any p-value invalid
-        tests.append(("log_rank", np.nan, by_group.log_rank(time, event, said.group)))
+        tests.append(("log_rank", np.nan, by_group.log_rank(follow_up, said.group)))
         tests += [
             ("gnd", h.at, by_group.greenwood_nam_dagostino(h, r, said.group)) for h, _, r in each
         ]
     return Evidence(
         basis=basis,
         cohort=describe(sample, model.rule.variables),
-        metrics=as_frame(measures(sample, horizons, said.order, said.risk)),
-        group_metrics=as_frame(measures(sample, horizons, said.group, said.group_risk)),
+        metrics=measured(follow_up, times, said.order, said.risk),
+        group_metrics=measured(follow_up, times, said.group, said.group_risk),
         groups=groups,
         calibration=calibration,
         quantiles=_stack(
@@ -87,7 +86,7 @@ def of_card(
 ) -> tuple[pd.DataFrame, Cohort, tuple[str, ...]]:
     """The measures, cohort and cautions of a score that predicts no survival."""
     order = card.sign * index_of(card, sample)
-    metrics = as_frame(measures(sample, horizons_of(sample, times), order, None))
+    metrics = measured(sample.follow_up, times, order, None)
     cautions = list(cohort_cautions(card, sample))
     if metrics["upper"][0] < 0.5:
         cautions.append(f"C is below 0.5. Do more points really mean more {card.direction}?")
@@ -97,9 +96,9 @@ def of_card(
 def overlay_of(model: Model, sample: Sample | None) -> tuple[Overlay, str]:
     """The model's curves over `sample`, or over its own life tables; and their basis."""
     if sample is None:
-        return Overlay.of_curves(model.curves, None), "apparent"
+        return Overlay.of_life_tables(model.curves), "apparent"
     group = model.groups.assign(index_of(model.rule, sample))
-    overlay = Overlay.of_curves(model.curves, (sample.time, sample.event, group))
+    overlay = Overlay.of_curves(model.curves, sample.follow_up, group)
     return overlay, basis_of(model, sample)
 
 
@@ -122,7 +121,7 @@ def _holds(sample: Sample, index: np.ndarray, origin: Origin) -> bool:
     """Recognise the patients that a model learned from by their event times, group by group."""
     group, surplus = origin.groups.assign(index), 0
     for g, table in enumerate(origin.tables):
-        times = sample.time[sample.event & (group == g)]
+        times = sample.follow_up.take(group == g).event_times
         found = np.searchsorted(times, table.time * (1 + 1e-9), "right")
         found -= np.searchsorted(times, table.time * (1 - 1e-9), "left")
         if (found < table.events).any():
@@ -151,21 +150,19 @@ def _decision_curve(horizon: Horizon, risk: np.ndarray, group_risk: np.ndarray) 
 def _in_subgroups(
     said: Predicted, sample: Sample, times: np.ndarray, columns: Sequence[Column]
 ) -> Iterator[pd.DataFrame]:
+    main = [measure for measure in MEASURES if measure.in_subgroups]
     for column in columns:
         codes = np.fmin(column.values[sample.row], len(column.levels))
         for code, level in enumerate((*column.levels, "missing")):
             rows = codes == code
             if rows.any():
-                part = sample.take(rows)
-                found = measures(
-                    part, horizons_of(part, times), said.order[rows], said.risk[rows], brief=True
-                )
-                frame = as_frame(m for m in found if m[0] in _SUBGROUP_MEASURES)
+                part = sample.follow_up.take(rows)
+                frame = measured(part, times, said.order[rows], said.risk[rows], main)
                 about = {
                     "variable": column.name,
                     "level": level,
                     "n": len(part),
-                    "events": int(part.event.sum()),
+                    "events": part.n_events,
                 }
                 yield pd.concat(
                     [pd.DataFrame(about, frame.index).astype({"level": object}), frame], axis=1

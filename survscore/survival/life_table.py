@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from survscore.survival.estimate import Z95
+from survscore.survival.estimate import Z95, Estimate
+from survscore.survival.exits import Exits
 
 
 def step_at(knots: np.ndarray, values: np.ndarray, times: np.ndarray, start: float) -> np.ndarray:
@@ -23,21 +24,19 @@ class LifeTable:
     n: int
     last_time: float
 
-    @classmethod
-    def fit(cls, time: np.ndarray, event: np.ndarray) -> "LifeTable":
-        knots, events = np.unique(time[event], return_counts=True)
-        at_risk = len(time) - np.searchsorted(np.sort(time), knots, "left")
-        return cls(knots, at_risk, events, len(time), float(time.max(initial=-np.inf)))
+    name = "Kaplan-Meier"
 
     @classmethod
-    def of_censoring(cls, time: np.ndarray, event: np.ndarray) -> "LifeTable":
+    def fit(cls, exits: Exits) -> "LifeTable":
+        knots, events = np.unique(exits.event_times, return_counts=True)
+        return cls(knots, exits.at_risk(knots), events, len(exits), exits.last_time)
+
+    @classmethod
+    def of_censoring(cls, exits: Exits) -> "LifeTable":
         """The reverse estimate G. Events leave the risk set before tied censorings."""
-        plain = cls.fit(time, ~event)
-        event_time = np.sort(time[event])
-        tied = np.searchsorted(event_time, plain.time, "right") - np.searchsorted(
-            event_time, plain.time, "left"
-        )
-        return cls(plain.time, plain.at_risk - tied, plain.events, plain.n, plain.last_time)
+        knots, censorings = np.unique(exits.time[exits.censored], return_counts=True)
+        later = len(exits) - np.searchsorted(np.sort(exits.time), knots, "right")
+        return cls(knots, later + censorings, censorings, len(exits), exits.last_time)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -57,6 +56,17 @@ class LifeTable:
 
     def survival(self, times: np.ndarray) -> np.ndarray:
         return np.where(times <= self.end, self.carried(times), np.nan)
+
+    def cumulative_hazard(self, times: np.ndarray) -> np.ndarray:
+        """The Nelson-Aalen estimate."""
+        return step_at(self.time, np.cumsum(self.events / self.at_risk), times, 0.0)
+
+    def risk(self, at: float) -> Estimate:
+        """1 - survival, with Greenwood's standard error and log(-log) limits."""
+        times = np.array([at])
+        survival, (lower, upper) = self.survival(times)[0], self.interval(times)
+        se = survival * np.sqrt(self.log_variance(times)[0])
+        return Estimate(float(1 - survival), float(se), float(1 - upper[0]), float(1 - lower[0]))
 
     def log_variance(self, times: np.ndarray) -> np.ndarray:
         """Greenwood's variance of log survival; NaN once the curve is 0."""
@@ -84,15 +94,3 @@ class LifeTable:
         if curve[first] < 0.5 - 1e-10:
             return float(self.time[first])
         return float(self.time[first] + np.append(self.time, self.last_time)[first + 1]) / 2
-
-
-def by_group(
-    time: np.ndarray, event: np.ndarray, group: np.ndarray, n_groups: int
-) -> tuple[LifeTable, ...]:
-    """One estimate for each of the groups 0, 1, ..., n_groups - 1."""
-    return tuple(LifeTable.fit(time[group == g], event[group == g]) for g in range(n_groups))
-
-
-def censoring_weighted_events(time: np.ndarray, event: np.ndarray) -> np.ndarray:
-    """Each patient's term in eq. 6, `event / G(time-)`. Their mean up to t is 1 - KM(t)."""
-    return event / LifeTable.of_censoring(time, event).just_before(time)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from survscore.survival.exits import Exits
+
 
 class Concordance(NamedTuple):
     """C, and each patient's influence on it: the squares sum to its variance."""
@@ -32,7 +34,8 @@ class Pairs:
     exactly the first `before[i]` of them.
     """
 
-    def __init__(self, time: np.ndarray, event: np.ndarray) -> None:
+    def __init__(self, exits: Exits) -> None:
+        time, event = exits.time, exits.event
         by_time = np.argsort(time)
         self.events = by_time[event[by_time]]
         self.size = len(self.events)
@@ -122,13 +125,13 @@ class Pairs:
         return half + half.T
 
 
-def nearest_earlier_event(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest_earlier_event(exits: Exits) -> tuple[np.ndarray, np.ndarray]:
     """Eq. 2: the patients who have a strictly earlier event, and the latest such event.
 
     Among tied events the last row is taken; samples are sorted by content, so this choice does
     not depend on the order of the user's table.
     """
-    events = np.flatnonzero(event)
+    time, events = exits.time, np.flatnonzero(exits.event)
     events = events[np.argsort(time[events], kind="stable")]
     earlier = np.searchsorted(time[events], time, "left")
     later = np.flatnonzero(earlier > 0)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from survscore.inputs.options import SvmOptions
+from survscore.survival.follow_up import FollowUp
 from survscore.svm.kernels import Kernel, factorised
 from survscore.svm.solvers import AllPairs, Neighbours
 
@@ -53,8 +54,7 @@ class Machine:
 
 def fit_machines(
     x: np.ndarray,
-    time: np.ndarray,
-    event: np.ndarray,
+    follow_up: FollowUp,
     options: SvmOptions,
     alphas: Sequence[float],
     nominal: tuple[bool, ...],
@@ -71,7 +71,7 @@ def fit_machines(
         features, pivots = factorised(kernel.between(scaled, scaled))
         support = scaled[pivots]
     problem = AllPairs if options.loss == "pairs" else Neighbours
-    solver = problem(features, time, event, options.rank_ratio)
+    solver = problem(features, follow_up, options.rank_ratio)
     for alpha in alphas:
         weights = solver.solve(alpha)
         if support is not None:

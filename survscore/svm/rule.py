@@ -104,7 +104,7 @@ def _machines(
     kinds = {variable.name: variable.domain.kind for variable in design.variables}
     nominal = tuple(kinds[column[0].variable] == "nominal" for column in design.columns)
     x = design.matrix(sample.values, len(sample))
-    return fit_machines(x, sample.time, sample.event, svm, alphas, nominal, sample.row)
+    return fit_machines(x, sample.follow_up, svm, alphas, nominal, sample.row)
 
 
 def _held_out_risks(

@@ -8,8 +8,9 @@ import scipy
 
 from survscore.convex import solve_convex
 from survscore.errors import SurvscoreError
-from survscore.hinge.program import log_time, time_scale
-from survscore.survival.pairs import Pairs, nearest_earlier_event
+from survscore.hinge.program import log_time, on_scale
+from survscore.survival.follow_up import FollowUp
+from survscore.survival.pairs import nearest_earlier_event
 
 #: Divides a vector by a Hessian.
 Solve = Callable[[np.ndarray], np.ndarray]
@@ -23,11 +24,12 @@ class AllPairs:
     a censored patient only if it is positive. The intercept b is not penalised.
     """
 
-    def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, ratio: float) -> None:
-        self.event, self.ratio, self.pairs = event, ratio, Pairs(time, event)
+    def __init__(self, x: np.ndarray, follow_up: FollowUp, ratio: float) -> None:
+        self.event, self.ratio, self.pairs = follow_up.event, ratio, follow_up.pairs
         self.x, self.penalised = np.ascontiguousarray(x - x.mean(axis=0)), np.ones(x.shape[1])
         if ratio < 1:  # the intercept is one more column, which the pairs cannot see
-            self.y = log_time(time) - log_time(time).mean()
+            y = log_time(follow_up.time)
+            self.y = y - y.mean()
             self.x = np.column_stack([self.x, np.ones(len(x))])
             self.penalised = np.append(self.penalised, 0)
         self.w = np.zeros(len(self.penalised))
@@ -136,16 +138,16 @@ def _factored(hessian: np.ndarray) -> Solve:
 class Neighbours:
     """Eq. 1 through cvxpy, on standardised log time: gamma = alpha r and mu = alpha (1 - r)."""
 
-    def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, ratio: float) -> None:
-        self.x, self.y, self.event, self.ratio = x, time_scale(time, "log"), event, ratio
+    def __init__(self, x: np.ndarray, follow_up: FollowUp, ratio: float) -> None:
+        self.x, self.outcome, self.ratio = x, on_scale(follow_up, "log"), ratio
 
     def solve(self, alpha: float) -> np.ndarray:
         import cvxpy as cp
 
-        y, (i, j) = self.y, nearest_earlier_event(self.y, self.event)
+        y, (i, j) = self.outcome.time, nearest_earlier_event(self.outcome)
         w, y_hat, b = cp.Variable(self.x.shape[1]), cp.Variable(len(y)), cp.Variable()
         epsilon = cp.sum(cp.pos(y[i] - y[j] - (y_hat[i] - y_hat[j]))) if len(i) else 0
-        xi = cp.sum(cp.pos(y - y_hat)) + cp.sum(cp.pos((y_hat - y)[self.event]))
+        xi = cp.sum(cp.pos(y - y_hat)) + cp.sum(cp.pos((y_hat - y)[self.outcome.event]))
         objective = cp.sum_squares(w) / 2 + alpha * (self.ratio * epsilon + (1 - self.ratio) * xi)
         solve_convex(cp.Problem(cp.Minimize(objective), [y_hat == self.x @ w + b]), "Eq. 1")
         return -np.asarray(w.value)

@@ -11,7 +11,6 @@ from survscore.errors import SurvscoreError, counted
 from survscore.inputs.options import Options, Run
 from survscore.inputs.sample import Sample
 from survscore.parallel import run_tasks
-from survscore.survival.pairs import Pairs
 from survscore.tuning import folds
 from survscore.tuning.search import Tuning
 
@@ -30,22 +29,22 @@ class Plan:
 
     @classmethod
     def of(cls, sample: Sample, options: Options, most_rows: int = folds.TUNING_ROWS) -> "Plan":
-        rows = folds.tuning_rows(sample.event, options.seed, most_rows)
+        rows = folds.tuning_rows(sample.follow_up, options.seed, most_rows)
         sample = sample if len(rows) == len(sample) else sample.take(rows)
-        n_folds = folds.possible_folds(sample.event, sample.patient, options.cv)
-        events = counted(int(sample.event.sum()), "event")
+        n_folds = folds.possible_folds(sample.follow_up, options.cv)
+        events = counted(sample.follow_up.n_events, "event")
         if n_folds < 2:
             raise SurvscoreError(
                 f"The data have {events} ({sample.intake.outcome.coding}), too few to "
                 f"cross-validate: at least {2 * folds.EVENTS_PER_FOLD} are needed."
             )
-        fold = folds.assign_folds(sample.event, sample.patient, n_folds, options.seed)
+        fold = folds.assign_folds(sample.follow_up, n_folds, options.seed)
         fewer = f"With {events}, cross-validation used {n_folds} folds instead of {options.cv}."
         return cls(sample, fold, n_folds, (fewer,) if n_folds < options.cv else ())
 
     @property
     def n_events(self) -> int:
-        return int(self.sample.event.sum())
+        return self.sample.follow_up.n_events
 
     def tuning(self, candidates: dict[str, np.ndarray], scores: np.ndarray, chosen: int) -> Tuning:
         return Tuning(candidates, scores, chosen, len(self.sample), self.n_events)
@@ -65,5 +64,5 @@ def _split(work: Callable[[Sample, Sample], Any], sample: Sample, held_out: np.n
 
 
 def _held_out_c(task: Task, train: Sample, test: Sample) -> list[float]:
-    pairs = Pairs(test.time, test.event)
+    pairs = test.follow_up.pairs
     return [0.5 + pairs.surplus(risk) / max(2 * pairs.count, 1) for risk in task(train, test)]

@@ -6,8 +6,7 @@ from hypothesis import given
 
 import survscore as ss
 from survscore.curves.ls_svm import LsSvm
-from survscore.survival.life_table import censoring_weighted_events
-from tests.oracles import cohorts, kaplan_meier
+from tests.oracles import cohorts, follow_up, kaplan_meier
 
 pytestmark = pytest.mark.filterwarnings("ignore::survscore.SurvscoreWarning")
 
@@ -23,7 +22,7 @@ def weibull(first, second, n=100, seed=0):
 @given(cohorts())
 def test_eq_6_is_one_less_kaplan_meier_under_ties(cohort):
     time, event, _ = cohort
-    weights = censoring_weighted_events(time, event)
+    weights = follow_up(time, event).inverse_censoring_weights()
     for at in np.unique(time):
         assert (weights * (time <= at)).mean() == pytest.approx(1 - kaplan_meier(time, event, at))
 
@@ -47,7 +46,7 @@ def test_steps_solve_eq_10_written_patient_by_patient():
     f, squares = cp.Variable((len(at), 2)), 0
     for g in (0, 1):
         own = group == g + 1
-        weights = censoring_weighted_events(time[own], event[own])
+        weights = follow_up(time[own], event[own]).inverse_censoring_weights()
         squares += sum(
             cp.sum_squares(w * (t <= at) - f[:, g]) for t, w in zip(time[own], weights, strict=True)
         )

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from lifelines import NelsonAalenFitter
 
-from survscore.score.jumps import expected_events, find_jumps
+from survscore.score.jumps import find_jumps
+from tests.oracles import follow_up
 
 
 def jumps_of(x, log_hazard):
@@ -10,13 +11,13 @@ def jumps_of(x, log_hazard):
     failure, censoring = rng.exponential(np.exp(-log_hazard)), rng.exponential(2, len(x))
     order = np.argsort(np.minimum(failure, censoring))
     time, event = np.minimum(failure, censoring)[order], (failure < censoring)[order]
-    return find_jumps(x[order], event, expected_events(time, event)).tolist()
+    return find_jumps(x[order], event, follow_up(time, event).expected_events()).tolist()
 
 
 def test_expected_events_under_ties():
     time, event = np.array([1.0, 2, 2, 2, 5]), np.array([True, True, True, False, False])
     expected = NelsonAalenFitter(nelson_aalen_smoothing=False).fit(time, event).predict(time)
-    np.testing.assert_allclose(expected_events(time, event), expected)
+    np.testing.assert_allclose(follow_up(time, event).expected_events(), expected)
 
 
 def test_jumps_are_found_beside_a_gradual_effect():

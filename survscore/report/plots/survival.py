@@ -1,32 +1,21 @@
 """Fig. 8: predicted curves over Kaplan-Meier steps, with the numbers at risk."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from survscore.curves.overlay import Overlay
 from survscore.model.labels import Labels
 from survscore.model.record import Developed
 from survscore.report import wording
 from survscore.report.blocks import survival_size
 from survscore.report.plots import canvas
-from survscore.survival.life_table import LifeTable
 
 _ROW, _BELOW_AXIS = 11.5, 50  # points
-
-
-class Overlay(Protocol):
-    @property
-    def time(self) -> np.ndarray: ...
-    @property
-    def predicted(self) -> np.ndarray: ...
-    @property
-    def tables(self) -> Sequence[LifeTable]: ...
-    def steps(self, group: int) -> tuple[np.ndarray, ...]: ...
-    def at_risk(self, times: np.ndarray) -> list[np.ndarray]: ...
 
 
 def plot_groups_survival(fit: Developed, overlay: Overlay, basis: str, ax: Axes | None) -> Axes:
