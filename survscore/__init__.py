@@ -10,28 +10,36 @@ from survscore.errors import SurvscoreError, SurvscoreWarning
 
 if TYPE_CHECKING:
     from survscore import datasets, metrics
-    from survscore.fitting import (
-        Fit,
-        ICSc,
-        Scorecard,
-        ScoreFit,
-        SvmFit,
-        fit_groups,
-        fit_ics,
-        fit_svm,
-        load,
-        ordered_survival,
-    )
+    from survscore.fits.fit import Fit
+    from survscore.fits.score_fit import ScoreFit
+    from survscore.fits.scorecard import Scorecard
+    from survscore.fits.svm_fit import SvmFit
+    from survscore.fitting import fit_groups, fit_ics, fit_svm, load, ordered_survival
+    from survscore.inputs.options import ICSc
+    from survscore.results.bootstrap import Bootstrap
+    from survscore.results.comparison import Comparison
+    from survscore.results.curves import OrderedSurvival
+    from survscore.results.printable import Table
+    from survscore.results.summary import Explanation, Summary
+    from survscore.results.validation import CardValidation, Validation
 
 __version__ = "0.1.0"
 __all__ = [
+    "Bootstrap",
+    "CardValidation",
+    "Comparison",
+    "Explanation",
     "Fit",
     "ICSc",
+    "OrderedSurvival",
     "ScoreFit",
     "Scorecard",
+    "Summary",
     "SurvscoreError",
     "SurvscoreWarning",
     "SvmFit",
+    "Table",
+    "Validation",
     "datasets",
     "fit_groups",
     "fit_ics",
@@ -40,6 +48,16 @@ __all__ = [
     "metrics",
     "ordered_survival",
 ]
+#: The classes that `fitting` does not import itself.
+_HOMES = {
+    "Bootstrap": "results.bootstrap",
+    "CardValidation": "results.validation",
+    "Comparison": "results.comparison",
+    "Explanation": "results.summary",
+    "Summary": "results.summary",
+    "Table": "results.printable",
+    "Validation": "results.validation",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -47,7 +65,7 @@ def __getattr__(name: str) -> Any:
     if name in ("datasets", "metrics", "estimators"):
         return importlib.import_module(f"survscore.{name}")
     if name in __all__:
-        return getattr(importlib.import_module("survscore.fitting"), name)
+        return getattr(importlib.import_module(f"survscore.{_HOMES.get(name, 'fitting')}"), name)
     raise AttributeError(f"module 'survscore' has no attribute '{name}'")
 
 

@@ -48,7 +48,18 @@ def _outcome(X: Any, y: Any) -> FollowUp:
 
 class _Survival(BaseEstimator):
     def score(self, X: Any, y: Any) -> float:
-        """Harrell's C."""
+        """How well the predictions order these patients.
+
+        Parameters
+        ----------
+        X : table or array
+        y : structured array, or two columns: time and event
+
+        Returns
+        -------
+        float
+            Harrell's C.
+        """
         risk = self.predict(X)
         return concordance(_outcome(X, y), vector(risk, "risk").values).estimate
 
@@ -135,6 +146,17 @@ class IntervalCodedScore(_Survival):
         self.max_variables, self.missing, self.cv, self.seed = max_variables, missing, cv, seed
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn from these patients.
+
+        Parameters
+        ----------
+        X : table or array
+        y : structured array, or two columns: time and event
+
+        Returns
+        -------
+        This estimator.
+        """
         table, options = self._learn_columns(X), self.get_params()
         formula = f"{_OUTCOME} ~ {options.pop('terms')}"
         data = _with_outcome(table, _outcome(X, y))
@@ -142,7 +164,16 @@ class IntervalCodedScore(_Survival):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's total; higher is riskier."""
+        """Each row's total; higher is riskier.
+
+        Parameters
+        ----------
+        X : table or array
+
+        Returns
+        -------
+        ndarray
+        """
         table = self._same_columns(X)
         return index_column(self.result_._card, table)[0]
 
@@ -183,9 +214,20 @@ class SurvivalSVM(_Survival):
         self.scale, self.gamma, self.degree, self.cv, self.seed = scale, gamma, degree, cv, seed
 
     def fit(self, X: Any, y: Any) -> Self:
-        svm = SvmOptions.checked(
-            self.alpha, self.rank_ratio, self.kernel, self.loss, self.scale, self.gamma, self.degree
-        )
+        """Learn from these patients.
+
+        Parameters
+        ----------
+        X : table or array
+        y : structured array, or two columns: time and event
+
+        Returns
+        -------
+        This estimator.
+        """
+        settings = self.get_params()
+        options = Options(cv=settings.pop("cv"), seed=settings.pop("seed"))
+        svm = SvmOptions.checked(**settings)
         for stale in ("result_", "coef_"):
             self.__dict__.pop(stale, None)
         table = self._learn_columns(X).copy()
@@ -202,7 +244,6 @@ class SurvivalSVM(_Survival):
         else:
             data = _with_outcome(table, follow_up)
             sample = learn_sample(parse_formula(f"{_OUTCOME} ~ .", data), data, "raise", unused={})
-            options = Options(svm, (), 1, 0, None, "curves", "raise", self.cv, self.seed)
             self._index = fit_index(sample, svm, options, Run())[0]
             self._machine = self._index.machine
         self.alpha_ = self._machine.alpha
@@ -211,7 +252,16 @@ class SurvivalSVM(_Survival):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's index; higher is riskier."""
+        """Each row's index; higher is riskier.
+
+        Parameters
+        ----------
+        X : table or array
+
+        Returns
+        -------
+        ndarray
+        """
         table = self._same_columns(X)
         if self._index is not None:
             return index_column(self._index, table)[0]

@@ -1,6 +1,7 @@
-"""The functions that users call. `develop` is Algorithm 1 of the paper."""
+"""The functions that users call. `Procedure` does the work."""
 
-from typing import Any, TypeVar
+from dataclasses import fields
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -18,35 +19,22 @@ from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import ICSc, Options, Run, ScoreOptions, SvmOptions
 from survscore.inputs.outcome import Outcome, read_vectors
 from survscore.inputs.sample import Sample, learn_sample
-from survscore.model.development import record_of
 from survscore.model.frames import warn_of_unknown
 from survscore.model.given import GivenRule
 from survscore.model.labels import Labels
-from survscore.model.model import Model, Rule, sample_for
+from survscore.model.model import sample_for
+from survscore.model.procedure import QUIETLY, Procedure
 from survscore.model.record import Developed, LabelledRule
 from survscore.results.curves import OrderedSurvival
-from survscore.score.fit import fit_card
 from survscore.score.points_rule import PointsRule
 from survscore.score.typed import with_sources
 from survscore.storage import saved
 from survscore.storage.files import PathLike
 from survscore.storage.fingerprints import recognises
 from survscore.svm.kernels import check_rows
-from survscore.svm.rule import SvmRule, fit_index
+from survscore.svm.rule import SvmRule
 
 Result = TypeVar("Result", bound=Fit)
-
-
-def develop(sample: Sample, options: Options, rule: Rule | None, run: Run | None = None) -> Model:
-    """Step 1 finds a rule, unless one is given. Steps 2 to 4 add groups and curves around it."""
-    if isinstance(options.method, ScoreOptions):
-        card, unrounded, search = fit_card(sample, options.method, options, run or Run())
-        return Model.around(card, sample, options, search, unrounded)
-    if isinstance(options.method, SvmOptions):
-        index, search = fit_index(sample, options.method, options, run or Run())
-        return Model.around(index, sample, options, search)
-    assert rule is not None
-    return Model.around(rule, sample, options)
 
 
 def fit_ics(
@@ -112,12 +100,16 @@ def fit_ics(
     >>> fit.points["condition"].tolist()
     ['< 60', '>= 60', 'I or II', 'III']
     """
-    score = ScoreOptions.checked(method, max_steps, max_points, max_variables, direction)
-    options = Options(
-        score, grouping, max_groups, min_group_events, horizons, order, missing, cv, seed
+    score = ScoreOptions.checked(
+        method=method,
+        max_steps=max_steps,
+        max_points=max_points,
+        max_variables=max_variables,
+        direction=direction,
     )
+    procedure = Procedure(Options(method=score, **_shared(locals())))
     run = Run.checked(n_jobs, progress)
-    return _fitted(ScoreFit, _learn(formula, as_table(data), options), options, None, run)
+    return _fitted(ScoreFit, procedure, procedure.read(formula, as_table(data)), Labels(), run)
 
 
 def fit_svm(
@@ -161,7 +153,9 @@ def fit_svm(
         The kernels are `exp(-gamma |x - z|²)` and `(1 + gamma x'z)^degree`. By default `gamma` is
         1 / columns.
     formula, data, grouping, max_groups, min_group_events, horizons, order, missing, cv, seed
-        As for `fit_ics`, like `n_jobs` and `progress`. The formula may have interactions.
+        As for `fit_ics`. The formula may have interactions.
+    n_jobs, progress
+        As for `fit_ics`.
 
     Returns
     -------
@@ -174,16 +168,26 @@ def fit_svm(
     >>> bool(fit.coef["karno"] < 0)
     True
     """
-    svm = SvmOptions.checked(alpha, rank_ratio, kernel, loss, scale, gamma, degree)
-    options = Options(
-        svm, grouping, max_groups, min_group_events, horizons, order, missing, cv, seed
+    svm = SvmOptions.checked(
+        alpha=alpha,
+        rank_ratio=rank_ratio,
+        kernel=kernel,
+        loss=loss,
+        scale=scale,
+        gamma=gamma,
+        degree=degree,
     )
+    procedure = Procedure(Options(method=svm, **_shared(locals())))
     table, run = as_table(data), Run.checked(n_jobs, progress)
     check_rows(len(table), svm)
-    return _fitted(SvmFit, _learn(formula, table, options), options, None, run)
+    return _fitted(SvmFit, procedure, procedure.read(formula, table), Labels(), run)
 
 
-def fit_groups(
+@overload
+def fit_groups(formula: str, data: Any, *, score: Scorecard, **options: Any) -> ScoreFit: ...
+@overload
+def fit_groups(formula: str, data: Any, *, score: None = None, **options: Any) -> Fit: ...
+def fit_groups(  # type: ignore[misc]  # the overloads leave the options to this signature
     formula: str,
     data: Any,
     *,
@@ -197,7 +201,7 @@ def fit_groups(
     missing: str = "drop",
     cv: int = 10,
     seed: int = 0,
-) -> Any:
+) -> Fit:
     """Risk groups and curves (steps 2 to 4) for an index that you already have.
 
     Parameters
@@ -223,17 +227,15 @@ def fit_groups(
     [80.0, 50.0, -inf]
     """
     checks.one_of("missing", missing, ["drop", "raise"])
-    options = Options(
-        None, grouping, max_groups, min_group_events, horizons, order, missing, cv, seed
-    )
+    options, table = Options(**_shared(locals())), as_table(data)
     if score is None:
-        sample = _learn(formula, as_table(data), options)
-        return _fitted(Fit, sample, options, GivenRule.of(sample, direction), Run())
+        sample = Procedure(options).read(formula, table)
+        return _fitted(Fit, Procedure(options, GivenRule.of(sample, direction)), sample, Labels())
     if not isinstance(score, Scorecard) or direction not in (None, score._card.direction):
         raise SurvscoreError("score must be a Scorecard, and takes its direction in from_frame().")
-    card = with_sources(score._card, as_table(data))
-    sample = sample_for(card, Outcome.parse(formula), as_table(data), missing)
-    return _fitted(ScoreFit, sample, options, card, Run(), score._labels)
+    card = with_sources(score._card, table)
+    sample = sample_for(card, Outcome.parse(formula), table, missing)
+    return _fitted(ScoreFit, Procedure(options, card), sample, score._labels)
 
 
 def ordered_survival(
@@ -269,7 +271,7 @@ def ordered_survival(
     >>> curves.survival([1], kind="step").to_numpy().tolist()
     [[0.75, 0.75]]
     """
-    options = Options(None, (), 1, 0, horizons, order, "drop", cv, seed)
+    options = Options(horizons=horizons, order=order, cv=cv, seed=seed)
     follow_up, (column,) = read_vectors(time, event, group=group)
     column = checks.ordered_groups(column)
     rows = np.lexsort((column.values, follow_up.censored, follow_up.time))
@@ -279,11 +281,12 @@ def ordered_survival(
     return OrderedSurvival(curves, Overlay.of_curves(curves, follow_up, group), column.levels)
 
 
-def load(path: PathLike, *, data: Any = None) -> Any:
+def load(path: PathLike, *, data: Any = None) -> ScoreFit | SvmFit | Fit | Scorecard:
     """Read what `save` wrote. No code in the file is ever run.
 
     Parameters
     ----------
+    path : str or Path
     data : table, optional
         The table that the model was fitted on, which `compare_cox` and `bootstrap` need.
 
@@ -302,31 +305,22 @@ def load(path: PathLike, *, data: Any = None) -> Any:
     """
     content = saved.load(path)
     if isinstance(content, LabelledRule):
-        return Scorecard(content.card, content.labels)
+        return Scorecard(content.rule, content.labels)
     kind = {PointsRule: ScoreFit, SvmRule: SvmFit}.get(type(content.model.rule), Fit)
-    return kind(content, None if data is None else _training_rows(content, as_table(data)), develop)
+    return kind(content, None if data is None else _training_rows(content, as_table(data)))
 
 
-def _learn(formula: str, table: pd.DataFrame, options: Options) -> Sample:
-    method = options.method
-    screen = method is not None and getattr(method, "kernel", None) != "precomputed"
-    return learn_sample(
-        parse_formula(formula, table), table, options.missing, unused=None if screen else {}
-    )
+def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a fitting function's arguments that mean the same in all three."""
+    return {f.name: arguments[f.name] for f in fields(Options) if f.name != "method"}
 
 
 def _fitted(
-    kind: type[Result],
-    sample: Sample,
-    options: Options,
-    rule: Rule | None,
-    run: Run,
-    labels: Labels | None = None,
+    kind: type[Result], procedure: Procedure, sample: Sample, labels: Labels, run: Run = QUIETLY
 ) -> Result:
-    model = develop(sample, options, rule, run)
-    warn_of_unknown(model.horizons, model.horizons[:, None] > model.risk.last_time)
-    record = record_of(model, sample, options, "fitted" if rule is None else "given")
-    return kind(Developed(model, record, labels or Labels()), sample, develop)
+    fit = procedure.develop(sample, labels, run)
+    warn_of_unknown(fit.model.horizons, fit.model.horizons[:, None] > fit.model.risk.last_time)
+    return kind(fit, sample)
 
 
 def _training_rows(fit: Developed, table: pd.DataFrame) -> Sample:

@@ -46,10 +46,17 @@ def concordance(
 
     Parameters
     ----------
+    time, event : array-like
+    risk : array-like
+        Higher is riskier, on any scale.
     weights : {"harrell", "uno"}
         Uno's weights remove the dependence on the censoring.
     tau : float, optional
         Only pairs whose earlier event is at or before `tau` count.
+
+    Returns
+    -------
+    Estimate
 
     Examples
     --------
@@ -72,6 +79,22 @@ def concordance_difference(
 ) -> Estimate:
     """The C of `risk` less that of `other`, on the same patients, with its paired interval.
 
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        Higher is riskier, on any scale.
+    other : array-like
+        A second risk for the same patients.
+    weights : {"harrell", "uno"}
+        Uno's weights remove the dependence on the censoring.
+    tau : float, optional
+        Only pairs whose earlier event is at or before `tau` count.
+
+    Returns
+    -------
+    Estimate
+
     Examples
     --------
     >>> gap = concordance_difference([1, 2, 3, 4], [1, 1, 0, 1], [4, 3, 2, 1], [9, 5, 7, 1])
@@ -86,6 +109,18 @@ def concordance_difference(
 def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """The time-dependent AUC: patients with the event by `at` against those who outlive it.
 
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        Higher is riskier, on any scale.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
+
     Examples
     --------
     >>> auc([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1], at=2).estimate
@@ -97,6 +132,16 @@ def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 
 def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
     """Royston and Sauerbrei's D: the log hazard ratio between the riskier and safer half.
+
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        Higher is riskier, on any scale.
+
+    Returns
+    -------
+    Estimate
 
     Examples
     --------
@@ -110,6 +155,18 @@ def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
 def brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """The mean squared error of the predicted risk at `at`, weighted for censoring.
 
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
+
     Examples
     --------
     >>> brier([1, 2, 3, 4], [1, 1, 0, 1], [0.5, 0.5, 0.5, 0.5], at=2).estimate
@@ -120,6 +177,18 @@ def brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 
 def scaled_brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """1 - Brier / (the Brier score of this cohort's own Kaplan-Meier estimate).
+
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
 
     Examples
     --------
@@ -132,6 +201,18 @@ def scaled_brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 def oe_ratio(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """Observed (Kaplan-Meier) over mean predicted risk; above 1, risk is underestimated.
 
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
+
     Examples
     --------
     >>> oe_ratio([1, 2, 3, 4], [1, 1, 0, 1], [0.25, 0.25, 0.25, 0.25], at=2).estimate
@@ -142,6 +223,18 @@ def oe_ratio(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 
 def calibration_slope(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """The Cox coefficient of log(-log(1 - risk)); below 1, the predictions are too extreme.
+
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
 
     Examples
     --------
@@ -154,6 +247,18 @@ def calibration_slope(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 def ici(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """The integrated calibration index: the mean gap between predicted and smoothed observed risk.
 
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
+
     Examples
     --------
     >>> round(ici([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
@@ -164,6 +269,18 @@ def ici(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 
 def e50(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """The median of the gaps that `ici` averages.
+
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
 
     Examples
     --------
@@ -176,6 +293,18 @@ def e50(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 def e90(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     """The 90th centile of the gaps that `ici` averages.
 
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+
+    Returns
+    -------
+    Estimate
+
     Examples
     --------
     >>> round(e90([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
@@ -186,6 +315,20 @@ def e90(time: Any, event: Any, risk: Any, at: float) -> Estimate:
 
 def net_benefit(time: Any, event: Any, risk: Any, at: float, *, threshold: float) -> Estimate:
     """The net benefit of treating those whose risk is above `threshold`.
+
+    Parameters
+    ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
+    threshold : float
+        The risk above which a patient is treated.
+
+    Returns
+    -------
+    Estimate
 
     Examples
     --------
@@ -202,8 +345,17 @@ def gnd_test(time: Any, event: Any, risk: Any, at: float, *, groups: int = 10) -
 
     Parameters
     ----------
+    time, event : array-like
+    risk : array-like
+        The predicted probability of the event by `at`.
+    at : float
+        The horizon.
     groups : int
         Quantile groups of `risk`. One with under five events or survivors joins its neighbour.
+
+    Returns
+    -------
+    ChiSquare
 
     Examples
     --------
@@ -217,6 +369,15 @@ def gnd_test(time: Any, event: Any, risk: Any, at: float, *, groups: int = 10) -
 
 def log_rank(time: Any, event: Any, group: Any) -> ChiSquare:
     """The log-rank test. It is invalid for groups that were learned from these same patients.
+
+    Parameters
+    ----------
+    time, event : array-like
+    group : array-like
+
+    Returns
+    -------
+    ChiSquare
 
     Examples
     --------

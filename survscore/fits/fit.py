@@ -8,36 +8,41 @@ import numpy as np
 import pandas as pd
 
 from survscore.errors import SurvscoreError
-from survscore.fits import document, requests
-from survscore.inputs import checks
+from survscore.inputs import checks, limits
 from survscore.inputs.columns import as_table
 from survscore.inputs.options import Run
 from survscore.inputs.sample import Sample
-from survscore.model import development, frames
+from survscore.model import frames
+from survscore.model.procedure import recalibrated
 from survscore.model.record import Developed
 from survscore.report import wording
 from survscore.report.blocks import Block, Grid
 from survscore.report.tables import score as tables
 from survscore.results.bootstrap import Bootstrap
 from survscore.results.comparison import Comparison
+from survscore.results.document import Document, writer_for
 from survscore.results.printable import Axes, Printable, Table
 from survscore.results.summary import Summary
 from survscore.results.validation import Validation
 from survscore.storage import saved
 from survscore.storage.files import PathLike, write_atomically
-from survscore.studies import bootstrap, validation
+from survscore.studies.bootstrap import bootstrap
+from survscore.studies.comparison import compare
+from survscore.studies.validation import group_calibration, overlay_of, validate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Printable):
-    """Risk groups and survival curves around a prognostic index. docs/reference.md lists it all.
+    """Risk groups and survival curves around a prognostic index. Group 1 has the lowest risk.
 
     `new` is always a table with the formula's columns: pandas, polars, a dict or one patient.
+
+    Tables: "points" or "coefficients", "groups", "kaplan_meier", "hazard_ratios",
+    "discrimination", "risk".
     """
 
     _fit: Developed
     _rows: Sample | None
-    _develop: requests.Develop
 
     @property
     def n(self) -> int:
@@ -46,6 +51,7 @@ class Fit(Printable):
 
     @property
     def n_events(self) -> int:
+        """Events among them."""
         return self._fit.record.cohort.n_events
 
     @property
@@ -55,6 +61,7 @@ class Fit(Printable):
 
     @property
     def horizons(self) -> tuple[float, ...]:
+        """The times at which survival is reported, unless others are asked for."""
         return self._fit.model.curves.horizons
 
     @property
@@ -64,12 +71,19 @@ class Fit(Printable):
 
     @property
     def groups(self) -> pd.DataFrame:
-        """A row per group, lowest risk first: its range, size, survival and median."""
+        """`group, min_points, max_points, n, events, survival_<time>, median`.
+
+        For an index, a group is `min_index <= index < max_index`.
+        """
         return frames.groups_frame(self._fit.model)
 
     @property
     def tuning(self) -> pd.DataFrame:
-        """The settings tried, with their cross-validated `c`; empty if nothing was tuned."""
+        """A column for each setting tried, then `c, se, chosen`; empty if nothing was tuned.
+
+        The settings are `steps`, `alpha`, or `quantile, gamma, mu, a, epsilon, reweightings` with
+        `steps` or `groups`. `c` is the cross-validated Harrell's C.
+        """
         found = self._fit.model.tuning
         return pd.DataFrame(columns=["c", "se", "chosen"]) if found is None else found.frame()
 
@@ -79,35 +93,88 @@ class Fit(Printable):
         return self._fit.model.first_search.objective
 
     def predict(self, new: Any, times: Any = None, *, by: str = "group") -> pd.DataFrame:
-        """Each row's `points` or `index`, `group`, and `survival_<time>`, under `new`'s index.
+        """Each patient's total or index, group and survival.
 
         Parameters
         ----------
+        new : table
         times : float or list, optional
             By default, the horizons.
         by : {"group", "points"}
             The smooth curve of the patient's group, or the survival of their own total or index.
+
+        Returns
+        -------
+        DataFrame
+            `points` or `index`, `group` and `survival_<time>`, under `new`'s index. A row that
+            lacks a needed value stays, with missing output.
         """
         by = checks.one_of("by", by, ["group", "points", "index"])
         return frames.predictions(self._fit.model, as_table(new), self._times(times), by)
 
     def survival(self, times: Any = None, kind: str = "smooth") -> pd.DataFrame:
-        """Times by groups, from the "smooth" or ordered "step" curves, or plain "km"."""
+        """Each group's survival.
+
+        Parameters
+        ----------
+        times : float or list, optional
+            By default, the horizons.
+        kind : {"smooth", "step", "km"}
+            The smooth ordered curves, the ordered steps, or plain Kaplan-Meier.
+
+        Returns
+        -------
+        DataFrame
+            A row per time and a column per group; missing beyond a group's follow-up.
+        """
         return frames.survival_frame(self._fit.model.curves, self._times(times), kind)
 
     def risk_table(self, times: Any = None) -> pd.DataFrame:
-        """`risk_<time>` (1 - survival) with 95% limits for every total, or across the index."""
-        times = requests.horizons(self._fit, times)
+        """The risk of the event for every total, or across the index.
+
+        Parameters
+        ----------
+        times : float or list, optional
+            By default, the horizons.
+
+        Returns
+        -------
+        DataFrame
+            `points, group, n, events` or `index, group`; then `risk_<time>` with its 95% limits
+            `lower_<time>` and `upper_<time>`.
+        """
+        times = self._horizons(times)
         frames.warn_of_unknown(times, times[:, None] > self._fit.model.risk.last_time)
         return frames.risk_frame(self._fit, times)
 
     def summary(self) -> Summary:
-        """Adds C, the settings, and each group's Kaplan-Meier estimates and hazard ratio."""
+        """The fuller account.
+
+        Returns
+        -------
+        Summary
+            It adds C, the settings, and each group's observed course and hazard ratio.
+        """
         return Summary(self._fit)
 
     def table(self, name: str, *, times: Any = None) -> Table:
-        """One table to print or export: "points", "groups", "risk" at `times`, and so on."""
-        return Table(self._risk_grid(times)) if name == "risk" else super().table(name)
+        """One table on its own, to print or export.
+
+        Parameters
+        ----------
+        name : str
+            "points" for a score, "coefficients" for a linear SVM, "groups", "kaplan_meier",
+            "hazard_ratios", "discrimination" or "risk".
+        times : float or list, optional
+            For "risk"; by default, the horizons.
+
+        Returns
+        -------
+        Table
+        """
+        if name == "risk":
+            return Table(tables.risk(self._fit, self._horizons(times)))
+        return super().table(name)
 
     def with_labels(
         self,
@@ -117,7 +184,7 @@ class Fit(Printable):
         levels: Any = None,
         time: str | None = None,
     ) -> Self:
-        """A copy whose tables, figures and pages use these words.
+        """Use your own words in tables, figures and pages. They change no number.
 
         Parameters
         ----------
@@ -127,6 +194,10 @@ class Fit(Printable):
             Such as `{"meno": {0: "pre", 1: "post"}}`.
         time : str
             The unit of time, such as "years".
+
+        Returns
+        -------
+        A copy of this result.
         """
         known = self._fit.record.intake.variables
         labels = self._fit.labels.updated(known, variables, units, levels, time)
@@ -139,15 +210,21 @@ class Fit(Printable):
 
         Parameters
         ----------
+        new : table
+        times : float or list, optional
+            By default, the horizons.
         subgroups : str or list of str, optional
             Columns within whose levels the main measures are repeated.
         outcome : str, optional
             Such as `"Surv(days / 365.25, status)"`, if `new` names its outcome differently.
+
+        Returns
+        -------
+        Validation
         """
-        sample = requests.new_sample(self._fit, new, outcome)
-        times = requests.horizons(self._fit, times)
-        columns = requests.subgroup_columns(new, subgroups)
-        return Validation(self._fit, validation.validate(self._fit.model, sample, times, columns))
+        table = as_table(new)
+        sample, times = self._fit.read(table, outcome), self._horizons(times)
+        return validate(self._fit, sample, times, checks.subgroup_columns(table, subgroups))
 
     def compare_cox(
         self,
@@ -158,18 +235,27 @@ class Fit(Printable):
         n_jobs: int = 1,
         progress: bool | None = None,
     ) -> Comparison:
-        """Table 3, calibration, and the cost of simplifying.
+        """Set the model beside Cox's: the paper's Table 3, and the cost of simplifying.
 
         Parameters
         ----------
+        new : table, optional
+        times : float or list, optional
+            By default, the horizons.
         cv : int
             Without `new`, the cost of simplifying comes from this many folds of the whole
             procedure; 0 leaves it out.
+        n_jobs, progress
+            As for `fit_ics`.
+
+        Returns
+        -------
+        Comparison
         """
         training, run = self._training("compare_cox"), Run.checked(n_jobs, progress)
         folds = 0 if cv == 0 else checks.whole("cv", cv, 2, 1000)
-        times = requests.horizons(self._fit, times)
-        return requests.compare(self._fit, self._develop, training, new, times, folds, run)
+        table = None if new is None else as_table(new)
+        return compare(self._fit, training, table, self._horizons(times), folds, run)
 
     def bootstrap(
         self,
@@ -179,48 +265,107 @@ class Fit(Printable):
         n_jobs: int = 1,
         progress: bool | None = None,
     ) -> Bootstrap:
-        """Repeat the whole procedure on `n` resamples, by default with the fit's own seed."""
+        """Repeat the whole procedure on resamples, for its optimism and stability.
+
+        Parameters
+        ----------
+        n : int
+            Refits.
+        seed : int, optional
+            By default, the fit's own.
+        n_jobs, progress
+            As for `fit_ics`.
+
+        Returns
+        -------
+        Bootstrap
+        """
         sample, run = self._training("bootstrap"), Run.checked(n_jobs, progress)
         seed = self._fit.record.options.seed if seed is None else checks.whole("seed", seed, 0)
-        n, refit = checks.whole("n", n, 1, 10_000), requests.refit(self._fit, self._develop)
-        return Bootstrap(
-            self._fit, bootstrap.bootstrap(self._fit.model, sample, refit, n, seed, run)
-        )
+        return bootstrap(self._fit, sample, checks.whole("n", n, 1, limits.REFITS), seed, run)
 
     def recalibrate(self, new: Any, *, horizons: Any = None, outcome: str | None = None) -> Self:
-        """A new result with the same points and group limits, and survival estimated on `new`."""
-        fit, sample = self._fit, requests.new_sample(self._fit, new, outcome)
+        """Keep the points and group limits, and estimate survival afresh.
+
+        Parameters
+        ----------
+        new : table
+        horizons : float or list, optional
+            By default, the same as before.
+        outcome : str, optional
+            As for `validate`.
+
+        Returns
+        -------
+        A new result of the same kind.
+        """
+        sample = self._fit.read(as_table(new), outcome)
         horizons = self.horizons if horizons is None else horizons
-        options = replace(
-            fit.record.options, method=None, grouping=fit.model.groups.cuts, horizons=horizons
-        )
-        model = replace(self._develop(sample, options, fit.model.rule), earlier=fit.model.origins)
-        record = development.record_of(model, sample, options, "recalibrated")
-        return replace(self, _fit=Developed(model, record, fit.labels), _rows=sample)
+        return replace(self, _fit=recalibrated(self._fit, sample, horizons), _rows=sample)
 
     def plot_survival(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
-        """Fig. 8: smooth curves over the Kaplan-Meier steps of the training data, or of `new`."""
+        """Fig. 8: the smooth curves over Kaplan-Meier steps.
+
+        Parameters
+        ----------
+        new : table, optional
+            By default, the training data.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.survival import plot_groups_survival
 
-        sample = self._rows if new is None else requests.new_sample(self._fit, new)
-        return plot_groups_survival(self._fit, *validation.overlay_of(self._fit.model, sample), ax)
+        sample = self._rows if new is None else self._fit.read(as_table(new))
+        return plot_groups_survival(self._fit, *overlay_of(self._fit.model, sample), ax)
 
     def plot_calibration(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
-        """Fig. 9: predicted against observed risk of the groups at each horizon."""
+        """Fig. 9: predicted against observed risk of the groups at each horizon.
+
+        Parameters
+        ----------
+        new : table, optional
+            By default, the training data.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.calibration import plot_group_calibration
 
-        sample = None if new is None else requests.new_sample(self._fit, new)
-        table, basis = validation.group_calibration(self._fit.model, sample)
+        sample = None if new is None else self._fit.read(as_table(new))
+        table, basis = group_calibration(self._fit.model, sample)
         return plot_group_calibration(table, self._fit.labels, basis, ax)
 
     def plot_groups(self, *, ax: "Axes | None" = None) -> Axes:
-        """Fig. 7: the group that each total, or value of the index, belongs to."""
+        """Fig. 7: the group that each total, or value of the index, belongs to.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.score import plot_groups
 
         return plot_groups(self._fit, ax)
 
     def plot_tuning(self, *, ax: "Axes | None" = None) -> Axes:
-        """Cross-validated C against the number of steps or groups, or an SVM's alpha."""
+        """Cross-validated C against the number of steps or groups, or an SVM's alpha.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.score import plot_tuning
 
         if self._fit.model.tuning is None:
@@ -236,26 +381,58 @@ class Fit(Printable):
         comparison: Comparison | bool = True,
         title: str | None = None,
     ) -> Path:
-        """Write one self-contained .html or .docx file.
+        """Write one self-contained report.
 
         Parameters
         ----------
+        path : str or Path
+            Ending in .html or .docx.
         validation : table or Validation, optional
         bootstrap : int or Bootstrap, optional
         comparison : bool or Comparison
             True compares with Cox if the training rows are at hand, also on a `validation` table.
+        title : str, optional
+
+        Returns
+        -------
+        Path
         """
-        write = document.writer_for(path)
-        parts = document.parts(self, comparison, validation, bootstrap)
-        blocks = document.report_blocks(self, *parts)
-        return write_atomically(path, write(str(title or wording.title(self._fit)), blocks))
+        write = writer_for(path)
+        table = None if isinstance(validation, Validation) else validation
+        validated = validation if table is None else self.validate(table)
+        compared: Any = comparison or None
+        if comparison is True:
+            compared = None if self._rows is None else self.compare_cox(table, cv=0)
+        if not isinstance(compared, Comparison | None):
+            raise SurvscoreError("comparison must be True, False or the result of compare_cox().")
+        if not isinstance(bootstrap, Bootstrap | None):
+            bootstrap = self.bootstrap(bootstrap)
+        overlay, _ = overlay_of(self._fit.model, self._rows)
+        document = Document(self._fit, overlay, self._pictures(), compared, validated, bootstrap)
+        return write_atomically(
+            path, write(str(title or wording.title(self._fit)), document.blocks())
+        )
 
     def save(self, path: PathLike) -> Path:
-        """Write JSON that `load` reads. It holds no patient rows, except for a kernel SVM."""
+        """Write JSON that `load` reads. It holds no patient rows, except for a kernel SVM.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Returns
+        -------
+        Path
+        """
         return saved.save(self._fit, path)
 
     def _times(self, times: Any) -> np.ndarray:
+        """Any times, in the order given."""
         return self._fit.model.horizons if times is None else checks.times("times", times)
+
+    def _horizons(self, times: Any) -> np.ndarray:
+        """A few positive times, sorted."""
+        return np.array(self.horizons if times is None else checks.horizons("times", times))
 
     def _training(self, action: str) -> Sample:
         if self._rows is None:
@@ -265,12 +442,8 @@ class Fit(Printable):
             )
         return self._rows
 
-    def _risk_grid(self, times: Any) -> Grid:
-        times = requests.horizons(self._fit, times)
-        return tables.risk(self._fit, times, frames.risk_frame(self._fit, times))
-
     def _grids(self) -> list[Grid]:
-        return [*self.summary()._grids(), self._risk_grid(None)]
+        return [*self.summary()._grids(), tables.risk(self._fit, self._fit.model.horizons)]
 
     def _pictures(self) -> list[Block]:
         return []

@@ -38,7 +38,17 @@ class ScoreFit(Fit):
         return frames.points_frame(self._card, self._fit.record.cells, self._fit.labels)
 
     def explain(self, row: Any) -> Explanation:
-        """One patient's points, item by item. An input that is absent or NaN counts as missing."""
+        """One patient's points, item by item.
+
+        Parameters
+        ----------
+        row : dict, Series or table of one row
+            An input that is absent or NaN counts as missing.
+
+        Returns
+        -------
+        Explanation
+        """
         table = as_table(row).rename(columns=str)
         if len(table) != 1:
             raise SurvscoreError(f"explain() takes one patient, not {len(table):,} rows.")
@@ -52,13 +62,32 @@ class ScoreFit(Fit):
         return Explanation(self._fit, items, float(totals[0]), float(totals[-1]), groups)
 
     def plot_points(self, *, ax: "Axes | None" = None) -> Axes:
-        """The score as a chart of points."""
+        """The score as a chart of points.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.score import plot_points
 
         return plot_points(self._card, self._fit.labels, ax)
 
     def calculator(self, path: PathLike, *, title: str | None = None) -> Path:
-        """Write one HTML page that scores a patient offline. It holds no patient rows."""
+        """Write one HTML page that scores a patient offline. It holds no patient rows.
+
+        Parameters
+        ----------
+        path : str or Path
+        title : str, optional
+
+        Returns
+        -------
+        Path
+        """
         page = calculator_page(self._fit, self._card, str(title or wording.title(self._fit)))
         return write_atomically(path, page)
 

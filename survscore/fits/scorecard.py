@@ -15,10 +15,10 @@ from survscore.model import frames
 from survscore.model.labels import Labels
 from survscore.model.model import sample_for
 from survscore.model.record import LabelledRule
-from survscore.report.blocks import Block, Heading, cautions
+from survscore.report.blocks import Block
 from survscore.report.tables import score as score_tables
-from survscore.report.tables import validation as validation_tables
 from survscore.results.printable import Axes, Printable
+from survscore.results.validation import CardValidation
 from survscore.score.points_rule import PointsRule
 from survscore.score.typed import card_from_frame
 from survscore.storage import saved
@@ -26,21 +26,12 @@ from survscore.storage.files import PathLike
 from survscore.studies import validation
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class CardValidation(Printable):
-    """What `Scorecard.validate()` returns: `metrics` of discrimination, and `cautions`."""
-
-    metrics: pd.DataFrame
-    cautions: tuple[str, ...]
-    _tables: tuple[Block, ...]
-
-    def _blocks(self) -> list[Block]:
-        return [Heading("Validation (external)"), *self._tables, *cautions(self.cautions)]
-
-
 @dataclass(frozen=True, repr=False)
 class Scorecard(Printable):
-    """A point score without a cohort. `fit_groups(..., score=card)` gives it groups and curves."""
+    """A point score without a cohort. `fit_groups(..., score=card)` gives it groups and curves.
+
+    Tables: "points".
+    """
 
     _card: PointsRule
     _labels: Labels
@@ -59,6 +50,10 @@ class Scorecard(Printable):
         counts : list of str
             Variables that are counts, whose rows then read "2-3".
 
+        Returns
+        -------
+        Scorecard
+
         Examples
         --------
         >>> rows = {"variable": ["age", "age"], "lower": [None, 65], "upper": [65, None]}
@@ -76,28 +71,42 @@ class Scorecard(Printable):
         return frames.points_frame(self._card, None, self._labels)
 
     def predict(self, new: Any) -> pd.DataFrame:
-        """Each row's `points`, under `new`'s index."""
+        """Add up each patient's points.
+
+        Parameters
+        ----------
+        new : table
+
+        Returns
+        -------
+        DataFrame
+            `points`, under `new`'s index.
+        """
         table = as_table(new)
         return pd.DataFrame(
             {"points": frames.index_column(self._card, table)[1]}, table.index.copy()
         )
 
     def validate(self, new: Any, times: Any = None, *, outcome: str) -> CardValidation:
-        """How well the totals order a cohort, for an `outcome` such as "Surv(time, status)".
+        """How well the totals order a cohort. Points alone have no calibration to judge.
 
-        Points alone predict no survival, so there is no calibration to judge.
+        Parameters
+        ----------
+        new : table
+        times : float or list, optional
+            By default, two round times.
+        outcome : str
+            Such as "Surv(time, status)".
+
+        Returns
+        -------
+        CardValidation
         """
         sample = sample_for(self._card, Outcome.parse(outcome), as_table(new))
         if times is None:
             times = default_horizons(sample.follow_up, np.inf)
-        metrics, cohort, notes = validation.of_card(
-            self._card, sample, np.array(checks.horizons("times", times))
-        )
-        tables = (
-            validation_tables.cohorts(self._labels, self._card.variables, {"Validation": cohort}),
-            validation_tables.measures(self._labels, {"Score": metrics}, "external"),
-        )
-        return CardValidation(metrics, notes, tables)
+        times = np.array(checks.horizons("times", times))
+        return validation.of_card(self._card, self._labels, sample, times)
 
     def with_labels(
         self,
@@ -107,19 +116,47 @@ class Scorecard(Printable):
         levels: Any = None,
         time: str | None = None,
     ) -> "Scorecard":
-        """A copy that uses these words, as `Fit.with_labels` describes."""
+        """Use your own words in tables and figures.
+
+        Parameters
+        ----------
+        variables, units, levels, time
+            As for `Fit.with_labels`.
+
+        Returns
+        -------
+        Scorecard
+        """
         return replace(
             self, _labels=self._labels.updated(self._card.variables, variables, units, levels, time)
         )
 
     def plot_points(self, *, ax: "Axes | None" = None) -> Axes:
-        """The score as a chart of points."""
+        """The score as a chart of points.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.score import plot_points
 
         return plot_points(self._card, self._labels, ax)
 
     def save(self, path: PathLike) -> Path:
-        """Write JSON that `load` reads."""
+        """Write JSON that `load` reads.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Returns
+        -------
+        Path
+        """
         return saved.save(LabelledRule(self._card, self._labels), path)
 
     def _blocks(self) -> list[Block]:

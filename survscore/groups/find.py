@@ -1,6 +1,7 @@
 """Finding the limits of risk groups: by mICSc, by concordance, or as given."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,40 +19,52 @@ from survscore.tuning.search import Search
 _LEVELS = {"micsc": 60, "concordance": 500}
 
 
-def find_groups(
-    index: np.ndarray, sign: int, sample: Sample, options: Options
-) -> tuple[Groups, Search]:
-    """Step 2. The search's cautions report every merge."""
+#: Learned groups that lose this much more C than the best possible ones get a caution.
+_AVOIDABLE_LOSS = 0.02
+
+
+class Found(NamedTuple):
+    """`merged` says which groups were too small to stand alone; the search's cautions repeat it."""
+
+    groups: Groups
+    search: Search
+    merged: tuple[str, ...] = ()
+
+
+def find_groups(index: np.ndarray, sign: int, sample: Sample, options: Options) -> Found:
+    """Step 2."""
     given = options.grouping if isinstance(options.grouping, tuple) else None
     parts = _LEVELS["concordance" if options.grouping == "concordance" else "micsc"]
     thresholds = np.array(given) if given is not None else candidate_thresholds(index, parts, 1)
     if not len(thresholds):
-        return Groups((), sign), Search()
+        return Found(Groups((), sign), Search())
     size = len(thresholds) + 1
     level = np.searchsorted(thresholds, index, "right")
     level = level if sign > 0 else size - 1 - level
     levels, search = Levels.of(level, size, sample.follow_up), Search()
+    best = levels.best_starts(options.max_groups, options.min_group_events)
     if given is not None:  # the user's groups stand, unless one is empty
-        grouping, merges = levels.merged(list(range(1, size)), size, 0)
+        starts, merges = levels.merged(list(range(1, size)), size, 0)
     elif options.grouping == "concordance":
-        grouping, merges = levels.best_grouping(options.max_groups, options.min_group_events), []
+        starts, merges = best, []
     else:
-        grouping, search = fit_micsc(level, size, sample, options)
-        grouping, merges = levels.merged(grouping, options.max_groups, options.min_group_events)
+        starts, search = fit_micsc(level, size, sample, options)
+        starts, merges = levels.merged(starts, options.max_groups, options.min_group_events)
     edges = np.array([-np.inf, *thresholds, np.inf])[::sign]
     whole = bool((index == np.round(index)).all() and (thresholds == np.round(thresholds)).all())
-    cautions = _reported(merges, edges, whole)
-    best = levels.best_grouping(options.max_groups, options.min_group_events)
-    if grouping and given is None and (gap := levels.cost(grouping) - levels.cost(best)) > 0.02:
+    merged = _reported(merges, edges, whole)
+    cautions = [*search.cautions, *merged]
+    gap = levels.cost(starts) - levels.cost(best)
+    if starts and given is None and gap > _AVOIDABLE_LOSS:
         cautions.append(f"grouping='concordance' would keep {gap:.3f} more of the apparent C.")
-    events = np.diff(levels.events[[0, *grouping, size]])
+    events = np.diff(levels.events[[0, *starts, size]])
     cautions += [
         f"Group {k} has only {counted(int(count), 'event')}, so its curve is uncertain."
         for k, count in enumerate(events, start=1)
-        if grouping and count < options.min_group_events
+        if starts and count < options.min_group_events
     ]
-    groups = Groups(tuple(sorted(edges[grouping].tolist())), sign)
-    return groups, replace(search, cautions=(*search.cautions, *cautions))
+    groups = Groups(tuple(sorted(edges[starts].tolist())), sign)
+    return Found(groups, replace(search, cautions=tuple(cautions)), tuple(merged))
 
 
 def _reported(merges: list[Merge], edges: np.ndarray, whole: bool) -> list[str]:

@@ -1,6 +1,6 @@
 """An index cut into levels of rising risk, and what a grouping of them costs in concordance.
 
-A grouping is the sorted list of the levels at which a new group starts, without level 0.
+`starts` is the sorted list of the levels at which a new group starts, without level 0.
 """
 
 from dataclasses import dataclass
@@ -49,31 +49,31 @@ class Levels:
     def size(self) -> int:
         return len(self.loss) - 1
 
-    def cost(self, grouping: list[int]) -> float:
+    def cost(self, starts: list[int]) -> float:
         """How much Harrell's C falls from the levels to these groups."""
-        edges = [0, *grouping, self.size]
+        edges = [0, *starts, self.size]
         return float(self.loss[edges[:-1], edges[1:]].sum() / max(2 * self.n_pairs, 1))
 
-    def best_grouping(self, max_groups: int, min_events: float) -> list[int]:
+    def best_starts(self, max_groups: int, min_events: float) -> list[int]:
         """The grouping that loses least, exactly, by dynamic programming. Ties go to fewer."""
         large = self.events - self.events[:, None] >= min_events
         cost = np.where(large & (self.patients > self.patients[:, None]), self.loss, np.inf)
-        best, starts, totals = cost[0], [], [self.loss[0, -1]]
+        best, previous, totals = cost[0], [], [self.loss[0, -1]]
         for _ in range(max_groups - 1):
             options = best[:, None] + cost
-            starts.append(options.argmin(axis=0))
+            previous.append(options.argmin(axis=0))
             best = options.min(axis=0)
             totals.append(best[-1])
-        grouping = [self.size]
-        for start in reversed(starts[: int(np.argmin(totals))]):
-            grouping.insert(0, int(start[grouping[0]]))
-        return grouping[:-1]
+        starts = [self.size]
+        for start in reversed(previous[: int(np.argmin(totals))]):
+            starts.insert(0, int(start[starts[0]]))
+        return starts[:-1]
 
     def merged(
-        self, grouping: list[int], max_groups: int, min_events: float
+        self, starts: list[int], max_groups: int, min_events: float
     ) -> tuple[list[int], list[Merge]]:
         """Join each group with too few events to the neighbour that it is least apart from."""
-        edges, merges = np.array([0, *grouping, self.size]), []
+        edges, merges = np.array([0, *starts, self.size]), []
         while len(edges) > 2:
             patients, events = np.diff(self.patients[edges]), np.diff(self.events[edges])
             inside = self.loss[edges[:-1], edges[1:]]

@@ -45,9 +45,9 @@ class _Problem:
         (solution,) = solve_path(self.solver, [setting], np.ones(size - 1), self.growth)
         return (size - 1 - np.flatnonzero(solution.steps))[::-1].tolist(), solution.objective
 
-    def merged(self, grouping: list[int], max_groups: int) -> list[int]:
+    def merged(self, starts: list[int], max_groups: int) -> list[int]:
         least = self.options.min_group_events / self.growth
-        return self.levels.merged(grouping, max_groups, least)[0]
+        return self.levels.merged(starts, max_groups, least)[0]
 
 
 def fit_micsc(
@@ -69,8 +69,8 @@ def fit_micsc(
     columns = dict(zip(Setting._fields, np.array(settings).T, strict=True))
     tuning = plan.tuning({**columns, "groups": n_groups}, scores, chosen)
     # The pilot's thresholds stand, so that the number of groups is the one that was chosen.
-    grouping, objective = pilot.solve(settings[chosen])
-    return grouping, Search(settings[chosen]._asdict(), tuning, objective, plan.cautions)
+    starts, objective = pilot.solve(settings[chosen])
+    return starts, Search(settings[chosen]._asdict(), tuning, objective, plan.cautions)
 
 
 def _distinct_groupings(problem: _Problem) -> list[tuple[Setting, int, float]]:
@@ -80,13 +80,13 @@ def _distinct_groupings(problem: _Problem) -> list[tuple[Setting, int, float]]:
     for path in paths_of(icsc, problem.program, _RATIO, _LENGTH, problem.growth):
         found: dict[tuple[int, ...], list[Setting]] = {}
         for setting in path:
-            grouping = problem.merged(problem.solve(setting)[0], problem.levels.size)
-            found.setdefault(tuple(grouping), []).append(setting)
-            if len(grouping) >= most and not icsc.mu:
+            starts = problem.merged(problem.solve(setting)[0], problem.levels.size)
+            found.setdefault(tuple(starts), []).append(setting)
+            if len(starts) >= most and not icsc.mu:
                 break
-        for starts, same in found.items():
-            grouping = problem.merged(list(starts), most)
-            tried.append((same[len(same) // 2], len(grouping) + 1, problem.levels.cost(grouping)))
+        for key, same in found.items():
+            starts = problem.merged(list(key), most)
+            tried.append((same[len(same) // 2], len(starts) + 1, problem.levels.cost(starts)))
     return tried
 
 
@@ -95,5 +95,5 @@ def _held_out_groups(
 ) -> Iterator[np.ndarray]:
     problem = pose(train)
     for setting in settings:
-        grouping = problem.merged(problem.solve(setting)[0], problem.options.max_groups)
-        yield np.searchsorted(grouping, test.values["level"], "right")
+        starts = problem.merged(problem.solve(setting)[0], problem.options.max_groups)
+        yield np.searchsorted(starts, test.values["level"], "right")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs import limits
-from survscore.inputs.columns import Column, level_key
+from survscore.inputs.columns import Column, find_column, level_key, read_column
 from survscore.inputs.outcome import checked_times, vector
 
 
@@ -80,6 +80,15 @@ def few_levels(column: Column, most: int = limits.LEVELS) -> Column:
             f"{most}. Cut it into a few first."
         )
     return Column(column.name, column.kind, column.codes_in(seen), seen)
+
+
+def subgroup_columns(table: pd.DataFrame, names: Any) -> list[Column]:
+    if getattr(names, "ndim", 0) and not isinstance(names, pd.Index):
+        raise SurvscoreError(
+            "subgroups takes the names of columns, such as 'sex', not their values."
+        )
+    names = [] if names is None else [str(name) for name in each("subgroups", names)]
+    return [few_levels(read_column(find_column(table, name), name)) for name in names]
 
 
 def ordered_groups(column: Column) -> Column:

@@ -1,6 +1,6 @@
 """Design matrices for Cox and the SVMs: learned once through formulaic, then replayed."""
 
-import re
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -48,13 +48,17 @@ class Design:
         )
         algebra = ["1", *(":".join(f"f{names.index(name)}" for name in term) for term in terms)]
         matrix = formulaic.Formula(algebra).get_model_matrix(frame, output="numpy")
-        columns = [
-            tuple(
-                Part(names[int(k)], int(level) if level else None)
-                for k, level in re.findall(r"f(\d+)(?:\[(?:T\.)?(\d+)\])?", label)
-            )
-            for label in matrix.model_spec.column_names[1:]
-        ]
+        aliases = dict(zip(frame.columns, names, strict=True))
+        columns: list[tuple[Part, ...]] = []
+        for entry in (matrix.model_spec.structure or [])[1:]:
+            for scoped in entry.scoped_terms:
+                choices = []
+                for factor in scoped.factors:
+                    name = aliases[factor.factor.expr]
+                    levels = range(1 if factor.reduced else 0, sizes[name])
+                    choices.append([Part(name, k) for k in levels] if sizes[name] else [Part(name)])
+                # As in R, the first factor's levels change fastest.
+                columns += [parts[::-1] for parts in itertools.product(*choices[::-1])]
         return cls._with_missing(variables, columns, values)
 
     @classmethod

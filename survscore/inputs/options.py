@@ -83,6 +83,10 @@ class ICSc:
     def as_printed(cls) -> "ICSc":
         """The paper's settings: raw time, the median, gamma = mu, epsilon = 0.0005 and eq. 4.
 
+        Returns
+        -------
+        ICSc
+
         Examples
         --------
         >>> ICSc.as_printed().time_scale
@@ -101,40 +105,54 @@ class ICSc:
 
 
 @dataclass(frozen=True)
-class ScoreOptions:
-    """Step 1 by a point score. Without `icsc`, the method is "pairs"."""
+class PairsMethod:
+    """`method="pairs"`, which has no settings."""
 
-    icsc: ICSc | None
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreOptions:
+    """Step 1 by a point score."""
+
+    method: ICSc | PairsMethod
     max_steps: int
     max_points: int | None
     max_variables: int | None
     direction: str
 
+    screens = True
+
+    @property
+    def name(self) -> str:
+        return "ICSc" if isinstance(self.method, ICSc) else "pairs"
+
     @classmethod
     def checked(
-        cls, method: Any, max_steps: Any, max_points: Any, max_variables: Any, direction: Any
+        cls, *, method: Any, max_steps: Any, max_points: Any, max_variables: Any, direction: Any
     ) -> "ScoreOptions":
         if not isinstance(method, ICSc):
-            method = (
-                ICSc() if checks.one_of("method", method, ["icsc", "pairs"]) == "icsc" else None
-            )
-        if (method is not None and method.rounding == "smallest") != (max_points is None):
+            named = {"icsc": ICSc(), "pairs": PairsMethod()}
+            method = named[checks.one_of("method", method, list(named))]
+        uncapped = isinstance(method, ICSc) and method.rounding == "smallest"
+        if uncapped != (max_points is None):
             raise SurvscoreError(
                 "ICSc(rounding='smallest') puts no cap on points, so it goes with max_points=None, "
                 "and every other method needs a number for max_points."
             )
+        max_steps = checks.whole("max_steps", max_steps, 1, limits.STEPS)
+        if max_points is not None:
+            max_points = checks.whole("max_points", max_points, 1, limits.POINTS)
+        if max_variables is not None:
+            max_variables = checks.whole("max_variables", max_variables, 1)
         return cls(
-            method,
-            checks.whole("max_steps", max_steps, 1, limits.STEPS),
-            None
-            if max_points is None
-            else checks.whole("max_points", max_points, 1, limits.POINTS),
-            None if max_variables is None else checks.whole("max_variables", max_variables, 1),
-            checks.one_of("direction", direction, ["risk", "survival"]),
+            method=method,
+            max_steps=max_steps,
+            max_points=max_points,
+            max_variables=max_variables,
+            direction=checks.one_of("direction", direction, ["risk", "survival"]),
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SvmOptions:
     """Step 1 by a survival SVM."""
 
@@ -146,9 +164,15 @@ class SvmOptions:
     gamma: float | None
     degree: int
 
+    @property
+    def screens(self) -> bool:
+        """Whether useless columns are left out. Those of a precomputed kernel are patients."""
+        return self.kernel != "precomputed"
+
     @classmethod
     def checked(
         cls,
+        *,
         alpha: Any,
         rank_ratio: Any,
         kernel: Any,
@@ -166,29 +190,31 @@ class SvmOptions:
         if rank_ratio is None:  # eq. 1's ranking term is too weak to stand alone
             rank_ratio = 1.0 if loss == "pairs" else 0.5
         return cls(
-            checks.grid("alpha", alpha, 1e-12, 1e9),
-            checks.number("rank_ratio", rank_ratio, 0, 1),
-            checks.one_of("kernel", "polynomial" if str(kernel) == "poly" else kernel, kernels),
-            checks.one_of("loss", loss, ["pairs", "neighbours"]),
-            bool(scale),
-            None if gamma is None else checks.number("gamma", gamma, 1e-12, 1e9),
-            checks.whole("degree", degree, 1, 10),
+            alpha=checks.grid("alpha", alpha, 1e-12, 1e9),
+            rank_ratio=checks.number("rank_ratio", rank_ratio, 0, 1),
+            kernel=checks.one_of(
+                "kernel", "polynomial" if str(kernel) == "poly" else kernel, kernels
+            ),
+            loss=checks.one_of("loss", loss, ["pairs", "neighbours"]),
+            scale=bool(scale),
+            gamma=None if gamma is None else checks.number("gamma", gamma, 1e-12, 1e9),
+            degree=checks.whole("degree", degree, 1, 10),
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     """The whole procedure. Without a `method`, the index is given and step 1 is skipped."""
 
-    method: ScoreOptions | SvmOptions | None
-    grouping: str | ICSc | tuple[float, ...]
-    max_groups: int
-    min_group_events: int
-    horizons: tuple[float, ...] | None
-    order: str
-    missing: str
-    cv: int
-    seed: int
+    method: ScoreOptions | SvmOptions | None = None
+    grouping: str | ICSc | tuple[float, ...] = "micsc"
+    max_groups: int = 6
+    min_group_events: int = 10
+    horizons: tuple[float, ...] | None = None
+    order: str = "curves"
+    missing: str = "drop"
+    cv: int = 10
+    seed: int = 0
 
     def __post_init__(self) -> None:
         if isinstance(self.grouping, str):
@@ -211,7 +237,7 @@ class Options:
         checks.one_of("missing", self.missing, ["drop", "raise", "category"])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
     """How to run, which never changes the result. The default is silent, in this process."""
 
@@ -222,4 +248,4 @@ class Run:
     def checked(cls, n_jobs: Any, progress: bool | None) -> "Run":
         if n_jobs is not None and checks.whole("n_jobs", n_jobs, -1024, 1024) == 0:
             raise SurvscoreError("n_jobs cannot be 0. Use 1 for one process, or -1 for every core.")
-        return cls(n_jobs or 1, progress)
+        return cls(n_jobs=n_jobs or 1, progress=progress)

@@ -20,6 +20,13 @@ _DRESSED_NUMBER = re.compile(
 )
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(p|pat|patient|subj|subject|case)?(id|mrn))|.*[a-z]I[Dd]")
 
+#: Whole numbers are an identifier if most differ, where a measurement would repeat this often.
+_MOSTLY, _CHANCE, _CHANCE_PER_REPEAT = 0.9, 7, 20
+_ID_VALUES = 20  # under an identifier's name: this many values, or one per this many rows
+_NUMERALS, _TEXTS = 8, 10  # up to so many levels may look like numbers, or differ in most rows
+_SLIP = 2  # a text that no more patients have may be a slip of the keyboard
+_MIRRORS = 0.98  # rank correlation with the follow-up time
+
 
 def check_levels(column: Column, declared: bool) -> None:
     """Refuse levels that are really numbers, dates, identifiers or spellings of one another.
@@ -37,14 +44,18 @@ def check_levels(column: Column, declared: bool) -> None:
         plain = len(levels) - len(text)
         dressed = sum(bool(_DRESSED_NUMBER.fullmatch(entry)) for entry in text)
         commas = any(_COMMA_NUMBER.fullmatch(entry) for entry in text)
-        if plain >= max(len(text), 2) or commas or plain + dressed > max(8, len(levels) / 2):
+        if (
+            plain >= max(len(text), 2)
+            or commas
+            or plain + dressed > max(_NUMERALS, len(levels) / 2)
+        ):
             raise SurvscoreError(
                 f"Column '{name}' looks like numbers, but has {listed(text)}. Correct these "
                 f"entries or make them missing (na_values= and decimal= in pandas.read_csv). If "
                 f"they are categories, write factor({name})."
             )
     rows = int((~np.isnan(column.values)).sum())
-    if len(levels) > limits.LEVELS or (len(levels) > max(rows / 2, 10) and not declared):
+    if len(levels) > limits.LEVELS or (len(levels) > max(rows / 2, _TEXTS) and not declared):
         raise SurvscoreError(
             f"Column '{name}' has {len(levels):,} different values in {rows:,} rows "
             f"({listed(levels, 3)}). If it is an identifier, leave it out with '- {name}'; "
@@ -97,8 +108,11 @@ def reason_to_leave_out(
         # Measurements this dense would repeat far more of their values (the birthday problem).
         count = len(distinct) - (n < len(values))
         repeats_by_chance = n * n / 2 / (domain.high - domain.low + 1)
-        dense = repeats_by_chance > 7 + 20 * (n - count) and count > 0.9 * n
-        if dense or (_IDENTIFIER.fullmatch(variable.name) and count >= min(n, max(20, n / 20))):
+        dense = (
+            repeats_by_chance > _CHANCE + _CHANCE_PER_REPEAT * (n - count) and count > _MOSTLY * n
+        )
+        varied = count >= min(n, max(_ID_VALUES, n / _ID_VALUES))
+        if dense or (_IDENTIFIER.fullmatch(variable.name) and varied):
             return f"looks like an identifier (write I({variable.expression}) if it is not)"
     ordered = variable.domain.kind != "nominal" and len(distinct) > 2
     signature = (np.append(values, np.inf) if ordered else first[pattern].astype(float)).tobytes()
@@ -116,7 +130,7 @@ def variable_cautions(variable: Variable, values: np.ndarray, follow_up: FollowU
             f"No patient with '{name}' equal to {listed(quiet)} had an event, so the effect of "
             f"that level is poorly known."
         )
-    lone = [level for k, level in enumerate(domain.levels) if (values == k).sum() <= 2]
+    lone = [level for k, level in enumerate(domain.levels) if (values == k).sum() <= _SLIP]
     if typed := [level for level in lone if isinstance(level, str)]:
         cautions.append(f"'{name}' is {listed(typed)} in at most two patients. Check the spelling.")
     if stray := looks_missing(domain.levels):
@@ -140,4 +154,4 @@ def _follows(values: np.ndarray, time: np.ndarray) -> bool:
     rows = np.flatnonzero(~np.isnan(values))[:: len(values) // 1000 + 1]
     ranks = [np.searchsorted(np.sort(x), x) for x in (values[rows], time[rows])]
     varied = len(rows) >= 20 and all(rank.any() for rank in ranks)
-    return varied and abs(np.corrcoef(np.array(ranks, dtype=float))[0, 1]) > 0.98
+    return varied and abs(np.corrcoef(np.array(ranks, dtype=float))[0, 1]) > _MIRRORS

@@ -8,11 +8,13 @@ import pandas as pd
 import scipy
 
 from survscore.measures.discrimination import cox_slope
-from survscore.survival.cox import restricted_cubic_spline
+from survscore.survival.cox import SPLINE_KNOTS, restricted_cubic_spline
 from survscore.survival.estimate import Z95, Estimate, from_influence
 from survscore.survival.horizon import Horizon
 
 _EXTREME = "a predicted risk is exactly 0 or 1"
+_DRAWS, _CENTILES = 400, 300  # of the calibration curve, and the risks at which each is judged
+_LEVEL = 0.05  # of the test that it differs from the diagonal, to match a 95% interval
 
 
 def brier_terms(horizon: Horizon, risk: np.ndarray) -> tuple[float, np.ndarray]:
@@ -76,7 +78,7 @@ class CalibrationCurve:
         self.obstacle = _off_scale(horizon, risk)
         if self.obstacle:
             return
-        self._knots = np.quantile(_log_hazard(risk), [0.1, 0.5, 0.9])
+        self._knots = np.quantile(_log_hazard(risk), SPLINE_KNOTS)
         self._width = min(len(np.unique(risk)) - 1, 2)
         self.cox = horizon.cox(self._basis(risk))
         self.obstacle = "" if self.cox else "the events are too few for a calibration curve"
@@ -106,19 +108,19 @@ class CalibrationCurve:
     def gaps(self) -> dict[str, Estimate]:
         """The mean (ICI), median and 90th centile of |observed - predicted|.
 
-        Standard errors come from 400 fixed draws of the curve. A gap is never negative, so chance
+        Standard errors come from fixed draws of the curve. A gap is never negative, so chance
         alone makes it positive: the interval reaches 0 unless the curve differs from the diagonal.
         """
         names = ("ici", "e50", "e90")
         if self.obstacle:
             return dict.fromkeys(names, Estimate.undefined(self.obstacle))
         estimates = _summaries(np.abs(_risk(self._fitted(self.risk)[0]) - self.risk))
-        risk = np.quantile(self.risk, (np.arange(300) + 0.5) / 300, method="nearest")
+        risk = np.quantile(self.risk, (np.arange(_CENTILES) + 0.5) / _CENTILES, method="nearest")
         fitted, root = self._fitted(risk)
-        draws = np.random.default_rng(0).standard_normal((200, root.shape[1])) @ root.T
+        draws = np.random.default_rng(0).standard_normal((_DRAWS // 2, root.shape[1])) @ root.T
         errors = _summaries(np.abs(_risk(fitted + np.vstack([draws, -draws])) - risk)).std(axis=1)
         distance = np.linalg.lstsq(root, fitted - _log_hazard(risk))[0]
-        differs = scipy.special.chdtrc(len(distance), distance @ distance) < 0.05
+        differs = scipy.special.chdtrc(len(distance), distance @ distance) < _LEVEL
         found = [Estimate.normal(*pair, 0, 1) for pair in zip(estimates, errors, strict=True)]
         return {
             n: e if differs else replace(e, lower=0.0) for n, e in zip(names, found, strict=True)

@@ -10,13 +10,11 @@ import pandas as pd
 from survscore.inputs.options import Options
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Variable
-from survscore.intervals.thresholds import candidate_thresholds
 from survscore.measures.by_group import hazard_ratios
 from survscore.measures.discrimination import concordance
 from survscore.model.cautions import development_cautions
-from survscore.model.model import Model, index_of
+from survscore.model.model import Model
 from survscore.model.record import Cohort, Record, Tally, Trait
-from survscore.score.points_rule import PointsRule
 from survscore.survival.estimate import Estimate
 from survscore.survival.life_table import LifeTable
 
@@ -24,15 +22,12 @@ _PACKAGES = ("survscore", "numpy", "scipy", "pandas", "highspy", "cvxpy", "lifel
 
 
 def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Record:
-    index, follow_up = index_of(model.rule, sample), sample.follow_up
-    group, cells = model.groups.assign(index), []
-    if isinstance(model.rule, PointsRule):
-        values = np.unique(index)
-        for item in model.rule.items:
-            cell = item.cells(sample.values[item.variable.name])
-            cells.append(_tally(np.arange(len(item.choices)), cell, sample.follow_up.event))
-    else:
-        values = np.append(index.min(), candidate_thresholds(index, 20, 1))
+    index, follow_up = model.rule.index(sample), sample.follow_up
+    group, values = model.groups.assign(index), model.rule.landmarks(index)
+    cells = [
+        _tally(np.arange(size), cell, follow_up.event)
+        for cell, size in model.rule.cells(sample.values)
+    ]
     return Record(
         origin=origin,
         options=options,
@@ -40,7 +35,7 @@ def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Re
         cohort=describe(sample, sample.variables),
         cells=tuple(cells),
         totals=_tally(values, np.searchsorted(values, index, "right") - 1, sample.follow_up.event),
-        concordance=concordance(follow_up, model.rule.sign * index),
+        concordance=concordance(follow_up, model.rule.risk_sign * index),
         group_concordance=concordance(follow_up, group),
         hazard_ratios=hazard_ratios(sample.follow_up, group, len(model.groups)),
         cautions=tuple(dict.fromkeys(development_cautions(model, sample, options))),

@@ -13,8 +13,9 @@ from survscore.inputs.columns import level_key
 from survscore.inputs.variables import read_values
 from survscore.intervals.text import interval_text, number_text
 from survscore.model.labels import Labels
-from survscore.model.model import Model, Rule
+from survscore.model.model import Model
 from survscore.model.record import Developed, Tally
+from survscore.rule import Rule
 from survscore.score.points_rule import Item, PointsRule
 
 POINT_COLUMNS = ["variable", "condition", "lower", "upper", "levels", "points"]
@@ -33,7 +34,7 @@ def condition(item: Item, cells: list[int], labels: Labels) -> str:
         words = [labels.level(name, domain.levels[cell]) for cell in cells]
         return " or ".join(words)
     lower, upper = _bounds(item, cells[0])
-    whole = domain.whole and all(float(cut).is_integer() for cut in item.thresholds)
+    whole = item.counts
     named = {level_key(entry.level) for entry in labels.levels.get(name, ())}
     if domain.two_codes or (whole and len(named) > domain.high - domain.low):
         codes = [v for v in range(int(domain.low), int(domain.high) + 1) if lower <= v < upper]
@@ -84,8 +85,9 @@ def curves_frame(curves: Curves) -> pd.DataFrame:
 
 def groups_frame(model: Model) -> pd.DataFrame:
     frame = curves_frame(model.curves)
-    for position, end, values in zip((1, 2), ("min", "max"), model.group_ranges(), strict=True):
-        frame.insert(position, f"{end}_{model.index_name}", _typed(model.rule, values))
+    spans = model.rule.spans(*model.groups.limits())
+    for position, end, values in zip((1, 2), ("min", "max"), spans, strict=True):
+        frame.insert(position, f"{end}_{model.rule.column}", _typed(model.rule, values))
     return frame
 
 
@@ -111,7 +113,7 @@ def warn_of_unknown(times: np.ndarray, unknown: np.ndarray) -> None:
 def index_column(rule: Rule, table: pd.DataFrame) -> tuple[np.ndarray, Any]:
     """Each row's index, as floats and as it is shown: whole points as nullable integers."""
     index = rule.evaluate(read_values(rule.variables, table), len(table))
-    if not (isinstance(rule, PointsRule) and rule.whole):
+    if not rule.whole:
         return index, index.copy()
     absent = np.isnan(index)
     whole = (np.where(absent, 0, index) if absent.any() else index).astype(np.int64)
@@ -130,7 +132,7 @@ def predictions(model: Model, table: pd.DataFrame, times: np.ndarray, by: str) -
         survival = model.risk.survival(index, times)
         warn_of_unknown(times, times[:, None] > model.risk.last_time)
     columns = {
-        model.index_name: shown,
+        model.rule.column: shown,
         "group": pd.arrays.IntegerArray(group + 1, group == len(model.groups)),
         **{survival_name(time): survival[:, k] for k, time in enumerate(times)},
     }
@@ -140,10 +142,10 @@ def predictions(model: Model, table: pd.DataFrame, times: np.ndarray, by: str) -
 def risk_frame(fit: Developed, times: np.ndarray) -> pd.DataFrame:
     """A row per possible total; for an index, per round value across its range."""
     model, tally = fit.model, fit.record.totals
-    values = model.rule.possible_totals() if isinstance(model.rule, PointsRule) else tally.values
-    frame = pd.DataFrame({model.index_name: _typed(model.rule, values)})
+    values = model.rule.listed_values(tally.values)
+    frame = pd.DataFrame({model.rule.column: _typed(model.rule, values)})
     frame["group"] = model.groups.assign(values) + 1
-    if isinstance(model.rule, PointsRule):
+    if model.rule.discrete:
         for name in ("n", "events"):
             frame[name] = (
                 pd.Series(getattr(tally, name), tally.values)
@@ -182,4 +184,4 @@ def explanation(
 
 
 def _typed(rule: Rule, values: np.ndarray) -> np.ndarray:
-    return values.astype(int) if isinstance(rule, PointsRule) and rule.whole else values
+    return values.astype(int) if rule.whole else values

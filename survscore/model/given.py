@@ -8,10 +8,12 @@ from survscore.errors import SurvscoreError, listed
 from survscore.inputs import checks
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
+from survscore.intervals.text import interval_text
+from survscore.rule import Rule
 
 
 @dataclass(frozen=True)
-class GivenRule:
+class GivenRule(Rule):
     """A prognostic index that is already in the table."""
 
     variable: Variable
@@ -45,6 +47,19 @@ class GivenRule:
     @property
     def needed(self) -> list[str]:
         return [self.variable.name]
+
+    @property
+    def risk_sign(self) -> int:
+        return self.sign
+
+    @property
+    def variable_name(self) -> str:
+        return self.variable.name
+
+    def span_texts(self, lower: np.ndarray, upper: np.ndarray) -> list[str]:
+        cuts = lower[np.isfinite(lower)]
+        whole = self.variable.domain.whole and bool((cuts == np.round(cuts)).all())
+        return [interval_text(*ends, whole=whole) for ends in zip(lower, upper, strict=True)]
 
     def evaluate(self, values: Values, n: int) -> np.ndarray:
         return values[self.variable.name]

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from survscore.inputs.options import Options
-from survscore.inputs.sample import Intake
+from survscore.inputs.outcome import Outcome
+from survscore.inputs.sample import Intake, Sample
 from survscore.model.labels import Labels
-from survscore.model.model import Model
+from survscore.model.model import Model, sample_for
+from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
 from survscore.survival.estimate import Estimate
 
@@ -70,10 +73,25 @@ class Developed:
     record: Record
     labels: Labels
 
+    @property
+    def rule(self) -> Rule:
+        return self.model.rule
+
+    def read(self, table: pd.DataFrame, outcome: str | None = None) -> Sample:
+        """A new cohort's rows that have an outcome and an index."""
+        given = self.record.intake.outcome if outcome is None else Outcome.parse(outcome)
+        missing = "raise" if self.record.options.missing == "raise" else "drop"
+        return sample_for(self.rule, given, table, missing)
+
+    @property
+    def learned_card(self) -> bool:
+        """Whether variables and thresholds were chosen from the data."""
+        return self.rule.discrete and self.record.origin == "fitted"
+
 
 @dataclass(frozen=True)
 class LabelledRule:
     """A published score, with no cohort behind it."""
 
-    card: PointsRule
+    rule: PointsRule
     labels: Labels

@@ -25,14 +25,14 @@ def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
         "inputs": [_input(source, card, labels) for source in sources],
         "items": [_item(item, sources, labels) for item in card.items],
         "cuts": model.groups.cuts,
-        "sign": card.sign,
+        "sign": card.risk_sign,
         "survival": [[_percentage(value) for value in column] for column in survival.T],
     }
     page = template("calculator.html").render(
         title=title,
         data=data,
         horizons=[labels.at(time) for time in model.horizons],
-        meaning="higher risk" if card.sign > 0 else "longer survival",
+        meaning="higher risk" if card.risk_sign > 0 else "longer survival",
         groups=w.group_ranges(fit),
         cohort=sample(fit),
         cautions=fit.record.cautions,

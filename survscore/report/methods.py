@@ -1,12 +1,11 @@
 """A methods section, written from what was really run."""
 
 from survscore.errors import counted
-from survscore.inputs.options import ScoreOptions, SvmOptions
+from survscore.inputs.options import PairsMethod, ScoreOptions, SvmOptions
 from survscore.intervals.text import number_text
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Block, Bullets, Paragraph
-from survscore.score.points_rule import PointsRule
 
 _SOURCES = {
     "ics": "Van Belle V, Neven P, Harvey V, Van Huffel S, Suykens JAK, Boyd S. Risk group "
@@ -55,7 +54,7 @@ class Methods:
         return text
 
     def _rule(self) -> list[str]:
-        method, chosen = self.fit.record.options.method, self.fit.model.search.settings
+        method, chosen = self.fit.record.options.method, self.fit.model.rule_search.settings
         if isinstance(method, SvmOptions):
             scaled = method.scale and method.kernel not in ("clinical", "precomputed")
             return [
@@ -65,11 +64,7 @@ class Methods:
                 f"({w.assignments(chosen)})."
             ]
         if method is None:
-            what = (
-                "points were"
-                if isinstance(self.fit.model.rule, PointsRule)
-                else "prognostic index was"
-            )
+            what = "points were" if self.fit.rule.discrete else "prognostic index was"
             return [f"The {what} taken as given."]
         return [self._steps(method), *self._constraints(method)]
 
@@ -78,7 +73,7 @@ class Methods:
         if method.max_points:
             rounding = f"rounded to at most {counted(method.max_points, 'point')} each"
         limit = f"at most {counted(method.max_steps, 'step')}, {rounding}"
-        if method.icsc is None:
+        if isinstance(method.method, PairsMethod):
             return (
                 f"Predictors were coded in intervals between round thresholds {self.cite('ics')}. "
                 f"A smooth additive index was fitted with a squared hinge loss over all comparable "
@@ -86,8 +81,8 @@ class Methods:
             )
         return (
             f"An interval coded score {self.cite('ics')} was fitted on round thresholds with a "
-            f"total-variation penalty ({w.assignments(self.fit.model.search.settings)}) and held "
-            f"to {limit}."
+            f"total-variation penalty ({w.assignments(self.fit.model.rule_search.settings)}) and "
+            f"held to {limit}."
         )
 
     def _constraints(self, method: ScoreOptions) -> list[str]:
@@ -105,7 +100,7 @@ class Methods:
         return [f"The constraints were: {'; '.join(rules)}."] if rules else []
 
     def _tuning(self) -> list[str]:
-        tuning = self.fit.model.search.tuning
+        tuning = self.fit.model.rule_search.tuning
         if tuning is None or len(tuning.scores) == 1:
             return []
         part = f" on a random {tuning.n_rows:,} patients" * (

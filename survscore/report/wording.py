@@ -4,14 +4,11 @@ import math
 from collections.abc import Callable
 
 from survscore.inputs.options import Options, SvmOptions
-from survscore.intervals.text import interval_text, number_text, range_text
+from survscore.intervals.text import number_text
 from survscore.measures.table import BY_NAME
-from survscore.model.given import GivenRule
 from survscore.model.labels import Labels
 from survscore.model.record import Developed
-from survscore.score.points_rule import PointsRule
 from survscore.survival.estimate import Estimate
-from survscore.svm.rule import SvmRule
 
 ABSENT = "NA"
 
@@ -54,6 +51,10 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else fixed(p)
 
 
+def p_equals(p: float) -> str:
+    return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
+
+
 def with_limits(
     value: float, lower: float, upper: float, show: Callable[[float], str] = fixed
 ) -> str:
@@ -78,22 +79,13 @@ def joined(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def model_name(fit: Developed) -> str:
-    """What to call the model in a row or a legend."""
-    if isinstance(fit.model.rule, PointsRule):
-        return "Score"
-    return "SVM" if isinstance(fit.model.rule, SvmRule) else "Index"
-
-
 def model_names(fit: Developed) -> dict[str, str]:
-    return {"score": model_name(fit), "cox": "Cox"}
+    return {"score": fit.rule.name, "cox": "Cox"}
 
 
 def index_name(fit: Developed) -> str:
-    rule = fit.model.rule
-    if isinstance(rule, GivenRule):
-        return fit.labels.variable(rule.variable.name)
-    return "Total" if isinstance(rule, PointsRule) else "Index"
+    name = fit.rule.variable_name
+    return sentence(fit.rule.noun) if name is None else fit.labels.variable(name)
 
 
 def title(fit: Developed) -> str:
@@ -101,19 +93,14 @@ def title(fit: Developed) -> str:
     if isinstance(method, SvmOptions):
         text = f"Survival SVM ({method.kernel} kernel, {method.loss} loss)"
     elif method is not None:
-        text = f"Interval coded score ({'ICSc' if method.icsc else 'pairs'})"
+        text = f"Interval coded score ({method.name})"
     else:
-        text = {"Score": "Point score", "SVM": "Survival SVM"}.get(model_name(fit), "Risk groups")
+        text = fit.rule.title
     return text + (", recalibrated" if fit.record.origin == "recalibrated" else "")
 
 
 def group_ranges(fit: Developed) -> list[str]:
-    rule, bounds = fit.model.rule, zip(*fit.model.group_ranges(), strict=True)
-    if isinstance(rule, PointsRule):
-        return [range_text(lowest, highest) for lowest, highest in bounds]
-    whole = isinstance(rule, GivenRule) and rule.variable.domain.whole
-    whole &= all(cut.is_integer() for cut in fit.model.groups.cuts)
-    return [interval_text(lower, upper, whole=whole) for lower, upper in bounds]
+    return fit.rule.span_texts(*fit.model.groups.limits())
 
 
 def points(value: float) -> str:
@@ -133,10 +120,6 @@ def grouping(options: Options) -> str:
     return f"at most {options.max_groups} with {options.min_group_events} or more events, by {way}"
 
 
-def index_noun(fit: Developed) -> str:
-    return "total" if isinstance(fit.model.rule, PointsRule) else "index"
-
-
 def risk_model(fit: Developed) -> str:
     """What follows "a Cox model"."""
     risk = fit.model.risk
@@ -144,4 +127,4 @@ def risk_model(fit: Developed) -> str:
         return "without predictors"
     shape = "piecewise linear" if any(period.knots for period in risk.periods) else "linear"
     apart = f", fitted apart in {len(risk.periods)} periods of follow-up" * (len(risk.periods) > 1)
-    return f"that is {shape} in the {index_noun(fit)}{apart}"
+    return f"that is {shape} in the {fit.rule.noun}{apart}"

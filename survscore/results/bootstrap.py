@@ -9,98 +9,126 @@ from survscore.model.record import Developed
 from survscore.report.blocks import Block, Heading, Paragraph, cautions
 from survscore.report.tables import validation as tables
 from survscore.results.printable import Axes, Printable
-from survscore.score.points_rule import PointsRule
-from survscore.studies.bootstrap import Resampled
+
+_COMMON = 0.1  # the share of the refits from which another threshold is drawn too
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Bootstrap(Printable):
-    """What `bootstrap()` returns."""
+    """What `bootstrap()` returns.
 
+    Tables: "optimism", "stability", and for a learned score "selection".
+
+    Attributes
+    ----------
+    metrics : DataFrame
+        `metric, time, apparent, optimism, estimate, lower, upper, refits, note`. The `estimate` is
+        corrected for optimism.
+    variables : DataFrame
+        `variable, share, in_score`: the share of the refits that chose each variable.
+    thresholds : DataFrame
+        `variable, threshold, share, in_score`.
+    patients : DataFrame
+        `group, risk, lower, upper, mean_change, changed_group`: how far risk and group move, by
+        row of the table, for at most 5,000 patients.
+    groups : DataFrame
+        `group, down, same, up`: the shares that move to a lower group, stay, and move up.
+    failures : dict
+        The number of failed refits, by reason.
+    """
+
+    metrics: pd.DataFrame
+    variables: pd.DataFrame
+    thresholds: pd.DataFrame
+    patients: pd.DataFrame
+    groups: pd.DataFrame
+    failures: dict[str, int]
     _fit: Developed
-    _found: Resampled
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        """Each measure's `apparent` value, its `optimism`, and the corrected `estimate`."""
-        return self._found.metrics.copy()
-
-    @property
-    def variables(self) -> pd.DataFrame:
-        """The `share` of the refits that chose each variable."""
-        return self._found.variables.copy()
-
-    @property
-    def thresholds(self) -> pd.DataFrame:
-        """The `share` of the refits that chose each threshold."""
-        return self._found.thresholds.copy()
-
-    @property
-    def patients(self) -> pd.DataFrame:
-        """How far risk and group move, by row of the table; for at most 5,000 patients."""
-        return self._found.patients.copy()
-
-    @property
-    def groups(self) -> pd.DataFrame:
-        """For each group, the shares that move `down`, stay the `same` and move `up`."""
-        return self._found.groups.copy()
-
-    @property
-    def failures(self) -> dict[str, int]:
-        """The number of failed refits, by reason."""
-        return dict(self._found.failures)
+    _n: int
+    _seed: int
+    _time: float
 
     @property
     def n_failed(self) -> int:
-        return sum(self._found.failures.values())
+        """The number of refits that failed and were left out."""
+        return sum(self.failures.values())
 
     def plot_variables(self, *, ax: "Axes | None" = None) -> Axes:
-        """How often each variable is chosen."""
+        """How often each variable is chosen.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.stability import plot_variables
 
-        return plot_variables(self._found.variables, self._fit.labels, ax)
+        return plot_variables(self.variables, self._fit.labels, ax)
 
     def plot_thresholds(self, *, ax: "Axes | None" = None) -> Axes:
-        """How often each threshold is chosen: the score's own, and others in a tenth or more."""
+        """How often each threshold is chosen: the score's own, and others in a tenth or more.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.stability import plot_thresholds
 
-        table = self._found.thresholds
-        common = table[table["in_score"] | (table["share"] >= 0.1)]
+        table = self.thresholds
+        common = table[table["in_score"] | (table["share"] >= _COMMON)]
         return plot_thresholds(common, self._fit.labels, ax)
 
     def plot_risk(self, *, ax: "Axes | None" = None) -> Axes:
-        """How far each patient's risk moves."""
+        """How far each patient's risk moves.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.stability import plot_risk
 
-        return plot_risk(self._found.patients, self._fit.labels.at(self._found.time), ax)
+        return plot_risk(self.patients, self._fit.labels.at(self._time), ax)
 
     def plot_groups(self, *, ax: "Axes | None" = None) -> Axes:
-        """How many patients change group."""
+        """How many patients change group.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.stability import plot_groups
 
-        return plot_groups(self._found.groups, ax)
-
-    @property
-    def _selects(self) -> bool:
-        return isinstance(self._fit.model.rule, PointsRule) and self._fit.record.origin == "fitted"
+        return plot_groups(self.groups, ax)
 
     def _blocks(self) -> list[Block]:
-        fit, found = self._fit, self._found
+        fit, refits = self._fit, counted(self._n, "refit")
         what = "the whole procedure" if fit.record.origin == "fitted" else "the groups and curves"
-        notes = [
-            f"{counted(n, 'refit')} failed: {why}" for why, n in list(found.failures.items())[:5]
+        blocks: list[Block] = [
+            Heading("Bootstrap"),
+            Paragraph(f"{refits} of {what} (seed {self._seed}); {self.n_failed} failed."),
+            tables.optimism(fit.labels, self.metrics),
         ]
-        if self._selects and isinstance(fit.record.options.grouping, tuple):
+        notes = [f"{counted(n, 'refit')} failed: {why}" for why, n in self.failures.items()][:5]
+        if fit.learned_card:
+            blocks.append(tables.selection(fit.labels, self.variables, self.thresholds))
+        if fit.learned_card and isinstance(fit.record.options.grouping, tuple):
             notes.append(
                 "Each refit was cut at the same totals, although its points may have another scale."
             )
-        refits = counted(found.n, "refit")
-        selection = tables.selection(fit.labels, found.variables, found.thresholds)
-        return [
-            Heading("Bootstrap"),
-            Paragraph(f"{refits} of {what} (seed {found.seed}); {self.n_failed} failed."),
-            tables.optimism(fit.labels, found.metrics),
-            *([selection] if self._selects else []),
-            tables.movement(fit, found.time, found.patients, found.groups),
-            *cautions(notes),
-        ]
+        blocks.append(tables.movement(fit, self._time, self.patients, self.groups))
+        return [*blocks, *cautions(notes)]

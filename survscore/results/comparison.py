@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks
 from survscore.model.record import Developed
@@ -11,95 +12,120 @@ from survscore.report import wording
 from survscore.report.blocks import Block, Heading, cautions
 from survscore.report.tables import comparison as tables
 from survscore.results.printable import Axes, Printable
-from survscore.studies.comparison import SideBySide
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison(Printable):
-    """What `compare_cox()` returns. In its tables `model` is "score" or "cox", also for an SVM.
+    """What `compare_cox()` returns.
+
+    In its DataFrames `model` is "score" or "cox", also for an SVM, and `data` is "training" or
+    "new".
+
+    Tables: "comparison", "simplifying", "cox", "calibration", "hosmer_lemeshow".
 
     Attributes
     ----------
+    concordance : DataFrame
+        `model, grouped, data, basis, n, estimate, se, lower, upper, note`: the paper's Table 3.
+    differences : DataFrame
+        `grouped, data, basis, estimate, se, lower, upper, note`: the score's C less Cox's, paired.
+    hazard_ratios : DataFrame or None
+        `term, variable, level, coef, se, hazard_ratio, lower, upper`. None if there is no Cox
+        model, and then `cautions` says why.
+    calibration : DataFrame
+        `time, group, n, events, at_risk, predicted, observed, se, lower, upper, model, data`: risk
+        in each model's groups.
+    tests : DataFrame
+        `model, data, basis, time, groups, hosmer_lemeshow, gnd_p`. The Greenwood-Nam-D'Agostino
+        p-value is given on new patients only.
     simplifying : DataFrame or None
-        C and Brier score from spline Cox down to the groups, with paired differences.
+        `model, basis, n, metric, time, estimate, se, lower, upper, note, difference,
+        difference_lower, difference_upper`: C and Brier score from spline Cox down to the groups.
     cautions : tuple of str
     """
 
-    _fit: Developed
-    _found: SideBySide
+    concordance: pd.DataFrame
+    differences: pd.DataFrame
+    hazard_ratios: pd.DataFrame | None
+    calibration: pd.DataFrame
+    tests: pd.DataFrame
     simplifying: pd.DataFrame | None
     cautions: tuple[str, ...]
-
-    @property
-    def concordance(self) -> pd.DataFrame:
-        """Table 3: Harrell's C of each model, with and without groups, on each cohort."""
-        return self._found.concordance.copy()
-
-    @property
-    def differences(self) -> pd.DataFrame:
-        """The score's C less Cox's, with its paired interval."""
-        return self._found.differences.copy()
-
-    @property
-    def hazard_ratios(self) -> pd.DataFrame | None:
-        """Cox's coefficients; None if there is no Cox model, and then `cautions` says why."""
-        return None if self._found.hazard_ratios is None else self._found.hazard_ratios.copy()
-
-    @property
-    def calibration(self) -> pd.DataFrame:
-        """Predicted and observed risk in each model's groups."""
-        return self._found.calibration.copy()
-
-    @property
-    def tests(self) -> pd.DataFrame:
-        """The Hosmer-Lemeshow statistic, and on new data the Greenwood-Nam-D'Agostino p-value."""
-        return self._found.tests.copy()
+    _fit: Developed
+    _overlays: dict[tuple[str, str], Overlay]
+    _bases: dict[str, str]
 
     def plot_survival(
         self, model: str = "cox", *, data: str | None = None, ax: "Axes | None" = None
     ) -> Axes:
-        """Fig. 8 for "cox" or "score", on "training" or "new" data (new, if there is any)."""
+        """Fig. 8: one model's curves over the observed steps of its groups.
+
+        Parameters
+        ----------
+        model : {"cox", "score"}
+        data : {"training", "new"}, optional
+            By default the new patients, if there are any.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.survival import plot_survival
 
-        data, found = self._cohort(data), self._found
-        if (checks.one_of("model", model, ["score", "cox"]), data) not in found.overlays:
-            raise SurvscoreError(found.cautions[0])
-        overlay, name = found.overlays[model, data], wording.model_names(self._fit)[model]
+        data = self._cohort(data)
+        if (checks.one_of("model", model, ["score", "cox"]), data) not in self._overlays:
+            raise SurvscoreError(self.cautions[0])
+        overlay, name = self._overlays[model, data], wording.model_names(self._fit)[model]
         names = wording.group_ranges(self._fit) if model == "score" else [""] * len(overlay.tables)
-        title = f"{name} groups, {data} data ({found.bases[data]})"
+        title = f"{name} groups, {data} data ({self._bases[data]})"
         return plot_survival(overlay, names, self._fit.labels, title, ax)
 
     def plot_calibration(
         self, *, time: float | None = None, data: str | None = None, ax: "Axes | None" = None
     ) -> Axes:
-        """Fig. 9 for both models at one horizon, by default the last."""
+        """Fig. 9: predicted against observed risk in both models' groups.
+
+        Parameters
+        ----------
+        time : float, optional
+            One of the horizons, by default the last.
+        data : {"training", "new"}, optional
+            By default the new patients, if there are any.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.calibration import plot_calibration
 
-        data, table = self._cohort(data), self._found.calibration
+        data, table = self._cohort(data), self.calibration
         names = wording.model_names(self._fit)
         time = checks.one_time(time, table["time"].unique())
         rows = table[(table["data"] == data) & (table["time"] == time)]
         series = {f"{names[m]} groups": part for m, part in rows.groupby("model", sort=False)}
-        title = f"Calibration at {self._fit.labels.at(time)} ({self._found.bases[data]})"
+        title = f"Calibration at {self._fit.labels.at(time)} ({self._bases[data]})"
         return plot_calibration(series, title, ax)
 
     def _cohort(self, data: str | None) -> str:
-        known = list(self._found.bases)
+        known = list(self._bases)
         return checks.one_of("data", data or known[-1], known)
 
     def _blocks(self) -> list[Block]:
-        fit, found, data = self._fit, self._found, self._cohort(None)
-        calibration = found.calibration[found.calibration["data"] == data]
-        return [
+        fit, data = self._fit, self._cohort(None)
+        blocks: list[Block] = [
             Heading("Comparison with Cox"),
-            tables.concordance(fit, found.concordance, found.differences),
-            *([] if self.simplifying is None else [tables.simplifying(fit, self.simplifying)]),
-            *(
-                []
-                if found.hazard_ratios is None
-                else [tables.hazard_ratios(fit, found.hazard_ratios)]
-            ),
-            tables.grouped_calibration(fit, calibration, found.bases[data], []),
-            tables.calibration_tests(fit, found.tests),
+            tables.concordance(fit, self.concordance, self.differences),
+        ]
+        if self.simplifying is not None:
+            blocks.append(tables.simplifying(fit, self.simplifying))
+        if self.hazard_ratios is not None:
+            blocks.append(tables.hazard_ratios(fit, self.hazard_ratios))
+        calibration = self.calibration[self.calibration["data"] == data]
+        return [
+            *blocks,
+            tables.grouped_calibration(fit, calibration, self._bases[data], []),
+            tables.calibration_tests(fit, self.tests),
             *cautions(self.cautions),
         ]

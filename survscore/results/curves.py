@@ -19,7 +19,10 @@ from survscore.results.printable import Axes, Printable
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OrderedSurvival(Printable):
-    """Curves for groups that the user ordered. They keep their own names, lowest risk first."""
+    """Curves for groups that the user ordered. They keep their own names, lowest risk first.
+
+    Tables: "groups".
+    """
 
     _curves: Curves
     _overlay: Overlay
@@ -27,17 +30,39 @@ class OrderedSurvival(Printable):
 
     @property
     def groups(self) -> pd.DataFrame:
-        """Each group's size, survival at the horizons, and median."""
+        """`group, n, events, survival_<time>, median`."""
         return frames.curves_frame(self._curves).assign(group=self._names)
 
     def survival(self, times: Any = None, kind: str = "smooth") -> pd.DataFrame:
-        """Times by groups, from the "smooth" or ordered "step" curves, or plain "km"."""
+        """Each group's survival.
+
+        Parameters
+        ----------
+        times : float or list, optional
+            By default, the horizons.
+        kind : {"smooth", "step", "km"}
+            The smooth ordered curves, the ordered steps, or plain Kaplan-Meier.
+
+        Returns
+        -------
+        DataFrame
+            A row per time and a column per group; missing beyond a group's follow-up.
+        """
         times = np.array(self._curves.horizons) if times is None else checks.times("times", times)
         frame = frames.survival_frame(self._curves, times, kind)
         return frame.set_axis(pd.Index(self._names, name="group"), axis=1)
 
     def plot_survival(self, *, ax: "Axes | None" = None) -> Axes:
-        """Smooth curves over the Kaplan-Meier steps."""
+        """Smooth curves over the Kaplan-Meier steps.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.survival import plot_survival
 
         names = ["" if name == k else str(name) for k, name in enumerate(self._names, start=1)]

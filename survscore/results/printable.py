@@ -1,7 +1,9 @@
 """Values that print as text, show as HTML in a notebook, and export to Markdown and LaTeX."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pandas as pd
 
 from survscore.inputs import checks
 from survscore.report import formats, pages
@@ -14,6 +16,12 @@ Axes: TypeAlias = "matplotlib.axes.Axes"
 
 
 class Printable:
+    def __getattribute__(self, name: str) -> Any:
+        """Tables are handed out as copies, so that nothing done to one can change the result."""
+        value = super().__getattribute__(name)
+        stored = name[0] != "_" and name in super().__getattribute__("__dict__")
+        return value.copy() if stored and isinstance(value, pd.DataFrame | dict) else value
+
     def _blocks(self) -> list[Block]:
         raise NotImplementedError
 
@@ -27,19 +35,47 @@ class Printable:
         return self.to_html()
 
     def to_html(self) -> str:
-        """An HTML fragment."""
+        """Export for a web page.
+
+        Returns
+        -------
+        str
+            An HTML fragment.
+        """
         return pages.as_html(self._blocks())
 
     def to_markdown(self) -> str:
-        """Markdown, with pipe tables."""
+        """Export as Markdown.
+
+        Returns
+        -------
+        str
+            With pipe tables.
+        """
         return formats.as_markdown(self._blocks())
 
     def to_latex(self) -> str:
-        """LaTeX for the `booktabs` package. Non-Latin text needs XeLaTeX and a font that has it."""
+        """Export as LaTeX.
+
+        Returns
+        -------
+        str
+            For the `booktabs` package. Non-Latin text needs XeLaTeX and a font that has it.
+        """
         return formats.as_latex(self._blocks())
 
     def table(self, name: str) -> "Table":
-        """One of the tables on its own, to print or export. A wrong name lists the right ones."""
+        """One of the tables on its own, to print or export.
+
+        Parameters
+        ----------
+        name : str
+            One of those under Tables in this class's description.
+
+        Returns
+        -------
+        Table
+        """
         grids = {grid.key: grid for grid in self._grids()}
         return Table(grids[checks.one_of("The table's name", name, list(grids))])
 

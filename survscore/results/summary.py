@@ -17,7 +17,11 @@ from survscore.survival.estimate import Estimate
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Printable):
-    """What `summary()` returns."""
+    """What `summary()` returns.
+
+    Tables: "points" or "coefficients", "groups", "kaplan_meier", "hazard_ratios",
+    "discrimination".
+    """
 
     _fit: Developed
 
@@ -28,18 +32,22 @@ class Summary(Printable):
 
     @property
     def groups(self) -> pd.DataFrame:
-        """Each group's size, Kaplan-Meier median and hazard ratio, with 95% limits."""
+        """A row per group, with 95% limits.
+
+        `group, n, events, median, median_lower, median_upper, hazard_ratio, hazard_ratio_lower,
+        hazard_ratio_upper`.
+        """
         return group_summary(self._fit.model.curves.tables, self._fit.record.hazard_ratios)
 
     @property
     def kaplan_meier(self) -> pd.DataFrame:
-        """Survival with 95% limits, a row per group and horizon."""
+        """`group, time, survival, lower, upper`: a row per group and horizon."""
         return observed_by_group(self._fit.model.curves.tables, self._fit.model.horizons)
 
     @property
     def settings(self) -> dict[str, float | str]:
         """The settings of step 1, as chosen or given."""
-        return dict(self._fit.model.search.settings)
+        return dict(self._fit.model.rule_search.settings)
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -65,10 +73,12 @@ class Summary(Printable):
 class Explanation(Printable):
     """What `explain()` returns.
 
+    Tables: "explanation".
+
     Attributes
     ----------
     items : DataFrame
-        A row per variable: its value, the row that it matches, and its points.
+        `variable, value, condition, points, min_points, max_points`: a row per variable.
     min_points, max_points : float
         The totals that are still possible; equal unless an input is missing.
     groups : tuple of int

@@ -4,109 +4,163 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from survscore.curves.overlay import Overlay
 from survscore.inputs import checks
-from survscore.model.record import Developed
-from survscore.report import wording
+from survscore.model.labels import Labels
+from survscore.model.record import Cohort, Developed
 from survscore.report.blocks import Block, Heading, cautions
 from survscore.report.tables import comparison, score
 from survscore.report.tables import validation as tables
 from survscore.results.printable import Axes, Printable
-from survscore.studies.validation import Evidence
+from survscore.rule import Rule
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Validation(Printable):
-    """What `validate()` returns."""
+    """What `validate()` returns.
 
+    Tables: "cohorts", "metrics", "calibration", "hazard_ratios", "subgroups".
+
+    Attributes
+    ----------
+    metrics : DataFrame
+        `metric, time, estimate, lower, upper, se, note`, for the ungrouped totals or index.
+    group_metrics : DataFrame
+        `metric, time, estimate, lower, upper, se, note`, for the groups and their smooth curves.
+    groups : DataFrame
+        `group, n, events, median, median_lower, median_upper, hazard_ratio, hazard_ratio_lower,
+        hazard_ratio_upper`, in the new cohort.
+    calibration : DataFrame
+        `time, group, n, events, at_risk, predicted, observed, se, lower, upper`, as risks.
+    net_benefit : DataFrame
+        `time, model, threshold, estimate, lower, upper`, for the "index", the "groups" and
+        treating "all".
+    tests : DataFrame
+        `test, time, statistic, df, p, note`: the log-rank and Greenwood-Nam-D'Agostino tests.
+        Empty on the development patients.
+    subgroups : DataFrame or None
+        `variable, level, n, events, metric, time, estimate, lower, upper, se, note`.
+    cautions : tuple of str
+    """
+
+    metrics: pd.DataFrame
+    group_metrics: pd.DataFrame
+    groups: pd.DataFrame
+    calibration: pd.DataFrame
+    net_benefit: pd.DataFrame
+    tests: pd.DataFrame
+    subgroups: pd.DataFrame | None
+    cautions: tuple[str, ...]
     _fit: Developed
-    _found: Evidence
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        """`metric, time, estimate, lower, upper, se, note` for the ungrouped totals or index."""
-        return self._found.metrics.copy()
-
-    @property
-    def group_metrics(self) -> pd.DataFrame:
-        """The same measures for the risk groups and their smooth curves."""
-        return self._found.group_metrics.copy()
-
-    @property
-    def groups(self) -> pd.DataFrame:
-        """Each group's size, median and hazard ratio in the new cohort."""
-        return self._found.groups.copy()
-
-    @property
-    def calibration(self) -> pd.DataFrame:
-        """Predicted and observed risk (1 - survival) per group and horizon."""
-        return self._found.calibration.copy()
-
-    @property
-    def net_benefit(self) -> pd.DataFrame:
-        """The decision curve, for the "index", the "groups" and treating "all"."""
-        return self._found.net_benefit.copy()
-
-    @property
-    def tests(self) -> pd.DataFrame:
-        """The log-rank and Greenwood-Nam-D'Agostino tests; empty on the development patients."""
-        return self._found.tests.copy()
-
-    @property
-    def subgroups(self) -> pd.DataFrame | None:
-        """The main measures within each level of the columns given as `subgroups`."""
-        return None if self._found.subgroups is None else self._found.subgroups.copy()
-
-    @property
-    def cautions(self) -> tuple[str, ...]:
-        return self._found.cautions
+    _basis: str
+    _cohort: Cohort
+    _quantiles: pd.DataFrame
+    _curve: pd.DataFrame
+    _overlay: Overlay
 
     def plot_survival(self, *, ax: "Axes | None" = None) -> Axes:
-        """The model's curves over the new cohort's Kaplan-Meier steps."""
+        """The model's curves over the new cohort's Kaplan-Meier steps.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.survival import plot_groups_survival
 
-        return plot_groups_survival(self._fit, self._found.overlay, self._found.basis, ax)
+        return plot_groups_survival(self._fit, self._overlay, self._basis, ax)
 
     def plot_calibration(
         self, kind: str = "smooth", *, time: float | None = None, ax: "Axes | None" = None
     ) -> Axes:
-        """The "smooth" curve of the totals at one horizon, or the "grouped" points at each."""
+        """Observed against predicted risk.
+
+        Parameters
+        ----------
+        kind : {"smooth", "grouped"}
+            The curve of the totals, or a point for each risk group.
+        time : float, optional
+            One of the horizons. By default the last, or for "grouped" all.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots import calibration
 
-        found, labels = self._found, self._fit.labels
-        at = checks.one_time(time, found.calibration["time"].unique())
+        labels, table = self._fit.labels, self.calibration
+        at = checks.one_time(time, table["time"].unique())
         if checks.one_of("kind", kind, ["smooth", "grouped"]) == "grouped":
-            table = found.calibration[(found.calibration["time"] == at) | (time is None)]
-            return calibration.plot_group_calibration(table, labels, found.basis, ax)
-        points, curve = (table[table["time"] == at] for table in (found.quantiles, found.curve))
-        title = f"Calibration at {labels.at(at)} ({found.basis})"
+            table = table if time is None else table[table["time"] == at]
+            return calibration.plot_group_calibration(table, labels, self._basis, ax)
+        points, curve = (part[part["time"] == at] for part in (self._quantiles, self._curve))
+        title = f"Calibration at {labels.at(at)} ({self._basis})"
         return calibration.plot_calibration({"Quantiles of risk": points}, title, ax, curve)
 
     def plot_decision(self, *, time: float | None = None, ax: "Axes | None" = None) -> Axes:
-        """Net benefit against the threshold of risk, at one horizon, by default the last."""
+        """Net benefit against the threshold of risk.
+
+        Parameters
+        ----------
+        time : float, optional
+            One of the horizons, by default the last.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         from survscore.report.plots.calibration import plot_decision
 
-        table = self._found.net_benefit
+        table = self.net_benefit
         time = checks.one_time(time, table["time"].unique())
-        title = f"Decision curve at {self._fit.labels.at(time)} ({self._found.basis})"
-        return plot_decision(table[table["time"] == time], wording.model_name(self._fit), title, ax)
+        title = f"Decision curve at {self._fit.labels.at(time)} ({self._basis})"
+        return plot_decision(table[table["time"] == time], self._fit.rule.name, title, ax)
 
     def _blocks(self) -> list[Block]:
-        fit, found, labels = self._fit, self._found, self._fit.labels
-        cohorts = {"Development": fit.record.cohort, "Validation": found.cohort}
-        measures = {wording.model_name(fit): found.metrics, "Risk groups": found.group_metrics}
-        gnd, log_rank = (
-            tables.test_notes(labels, found.tests, name) for name in ("gnd", "log_rank")
-        )
+        fit, basis, labels = self._fit, self._basis, self._fit.labels
+        cohorts = {"Development": fit.record.cohort, "Validation": self._cohort}
+        measures = {fit.rule.name: self.metrics, "Risk groups": self.group_metrics}
+        gnd, log_rank = (tables.test_notes(labels, self.tests, k) for k in ("gnd", "log_rank"))
+        blocks: list[Block] = [
+            Heading(f"Validation ({basis})"),
+            tables.cohorts(labels, fit.rule.variables, cohorts),
+            tables.measures(labels, measures, basis),
+            comparison.grouped_calibration(fit, self.calibration, basis, gnd),
+            score.group_effects(labels, self.groups, basis, log_rank),
+        ]
+        if self.subgroups is not None:
+            blocks.append(tables.subgroups(labels, self.subgroups, basis))
+        return [*blocks, *cautions(self.cautions)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CardValidation(Printable):
+    """What `Scorecard.validate()` returns.
+
+    Tables: "cohorts", "metrics".
+
+    Attributes
+    ----------
+    metrics : DataFrame
+        `metric, time, estimate, lower, upper, se, note`: the measures of discrimination.
+    cautions : tuple of str
+    """
+
+    metrics: pd.DataFrame
+    cautions: tuple[str, ...]
+    _rule: Rule
+    _labels: Labels
+    _cohort: Cohort
+
+    def _blocks(self) -> list[Block]:
         return [
-            Heading(f"Validation ({found.basis})"),
-            tables.cohorts(labels, fit.model.rule.variables, cohorts),
-            tables.measures(labels, measures, found.basis),
-            comparison.grouped_calibration(fit, found.calibration, found.basis, gnd),
-            score.group_effects(labels, found.groups, found.basis, log_rank),
-            *(
-                []
-                if found.subgroups is None
-                else [tables.subgroups(labels, found.subgroups, found.basis)]
-            ),
-            *cautions(found.cautions),
+            Heading("Validation (external)"),
+            tables.cohorts(self._labels, self._rule.variables, {"Validation": self._cohort}),
+            tables.measures(self._labels, {"Score": self.metrics}, "external"),
+            *cautions(self.cautions),
         ]

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from survscore.inputs.options import Run, ScoreOptions
+from survscore.inputs.options import PairsMethod, Run, ScoreOptions
 from survscore.inputs.sample import Sample
 from survscore.score.coding import Coding
 from survscore.score.constraints import fewest_steps, with_missing
@@ -21,7 +21,7 @@ PARTS = 20
 
 
 def fit_pairs(
-    sample: Sample, options: ScoreOptions, plan: Plan, run: Run
+    sample: Sample, _: PairsMethod, options: ScoreOptions, plan: Plan, run: Run
 ) -> tuple[Rounding, Search]:
     """The number of steps is tuned by the cross-validated C of the rounded score."""
     missing = with_missing(sample)

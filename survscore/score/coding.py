@@ -16,6 +16,8 @@ from survscore.score.jumps import find_jumps
 from survscore.score.points_rule import Item, PointsRule
 
 _RARE = 10  # a level with fewer patients gets no step of its own, unless its variable is kept
+_LEAST_SHARE, _LEAST_PATIENTS = 0.03, 3  # on either side of a number's threshold
+_SAME_SPLIT = 0.01  # two thresholds with no more than this share between them are as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +117,7 @@ def _bins(
     values = sample.values[variable.name]
     known = ~np.isnan(values)
     seen = np.sort(values[known])
-    least = max(3, math.ceil(0.03 * len(values)))
+    least = max(_LEAST_PATIENTS, math.ceil(_LEAST_SHARE * len(values)))
     if not variable.is_number or variable.domain.two_codes:
         least, parts = min(least, _RARE), max(len(variable.domain.levels), 2)
     if _is_nominal(variable):
@@ -137,9 +139,9 @@ def _bins(
         below, at_jumps = np.searchsorted(seen, thresholds), np.searchsorted(seen, jumps)
         distance = np.abs(below[:, None] - at_jumps).min(axis=1)
         if variable.cuts:
-            jumps = thresholds[distance <= 0.01 * len(seen)]
+            jumps = thresholds[distance <= _SAME_SPLIT * len(seen)]
         else:  # a jump takes the place of a threshold that parts nearly the same patients
-            thresholds = np.union1d(thresholds[distance > 0.01 * len(seen)], jumps)
+            thresholds = np.union1d(thresholds[distance > _SAME_SPLIT * len(seen)], jumps)
     edges = np.concatenate([[0], np.searchsorted(seen, thresholds), [len(seen)]])
     medians = seen[(edges[:-1] + edges[1:]) // 2] if len(seen) else seen
     sharp = np.isin(thresholds, jumps)

@@ -1,17 +1,25 @@
 """Step 1 for a point score, by either method."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from survscore.errors import SurvscoreError, listed
-from survscore.inputs.options import Options, Run, ScoreOptions
+from survscore.inputs.options import ICSc, Options, PairsMethod, Run, ScoreOptions
 from survscore.inputs.sample import Sample
 from survscore.score.by_icsc import fit_icsc
 from survscore.score.by_pairs import fit_pairs
 from survscore.score.constraints import check_feasible, forced_cautions
 from survscore.score.points_rule import PointsRule
+from survscore.score.rounding import Rounding
 from survscore.tuning.plan import Plan
 from survscore.tuning.search import Search
 from survscore.tuning.size import chance_caution
+
+#: Each takes the sample, its own settings, the score's limits, the folds and how to run.
+_METHODS: dict[type, Callable[..., tuple[Rounding, Search]]] = {
+    ICSc: fit_icsc,
+    PairsMethod: fit_pairs,
+}
 
 
 def fit_card(
@@ -27,10 +35,7 @@ def fit_card(
             )
     check_feasible(sample, score)
     plan = Plan.of(sample, options)
-    if score.icsc is None:
-        rounding, search = fit_pairs(sample, score, plan, run)
-    else:
-        rounding, search = fit_icsc(sample, score.icsc, score, plan, run)
+    rounding, search = _METHODS[type(score.method)](sample, score.method, score, plan, run)
     card = rounding.coding.card(rounding.points(score.max_points), sample.variables)
     unrounded = rounding.coding.card(rounding.unrounded(), sample.variables)
     cautions = (*plan.cautions, *chance_caution(search.tuning), *forced_cautions(card, unrounded))

@@ -11,6 +11,7 @@ import scipy
 from survscore.intervals.thresholds import roundest
 
 _REACH = 0.16  # the share of the patients on either side that a test sees
+_EDGE, _PLACES = 0.05, 100  # the share at either end that is not searched; places tried at first
 _CLEAR = 18.0  # chi-squared: over four standard errors, since every place is searched
 _SMALLEST = 0.3  # in log hazard; a huge cohort would otherwise find every bend
 _LIKELY = 6.0  # places this close to the best, in chi-squared, fit about as well
@@ -53,8 +54,8 @@ class _Scan:
 def find_jumps(values: np.ndarray, event: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Sorted thresholds at which the hazard clearly jumps, each as round as the data allow."""
     scan, found = _Scan(values, event, expected), []
-    inner = np.flatnonzero((scan.share >= 0.05) & (scan.share <= 0.95))
-    places = inner[:: len(inner) // 100 + 1]
+    inner = np.flatnonzero((scan.share >= _EDGE) & (scan.share <= 1 - _EDGE))
+    places = inner[:: len(inner) // _PLACES + 1]
     statistic = scan.statistic(places, *scan.window(places))
     while statistic.max(initial=0) > _CLEAR:
         peak = places[[statistic.argmax()]]

@@ -4,6 +4,27 @@ import numpy as np
 
 from survscore.score.selection import Candidates, Choice
 
+#: The scan gives the tallest step from this many points up to twice the cap.
+_LOWEST_TRIAL, _TRIALS_PER_POINT = 0.3, 24
+
+
+def _printed_steps(candidates: Candidates, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's value in each cell as it is printed, and what that moves to the missing rows.
+
+    The search gave a missing value each step's average. In print it takes 0 from them all, so
+    `moved[j, k]` is step k's average, where step j is the missing row of the same variable.
+    """
+    x = candidates.x
+    cells, moved = np.zeros((x.first_cell[-1], len(steps))), np.zeros((len(steps), len(steps)))
+    for k, step in enumerate(steps):
+        v, missing_step = x.variable[step], candidates.missing_step[step]
+        first, missing_cell = x.first_cell[v], x.first_cell[v + 1] - 1
+        cells[first : missing_cell + 1, k] = x.blocks[v][:, step - x.first_step[v]]
+        if missing_step >= 0 and step != missing_step:
+            moved[steps == missing_step, k] = cells[missing_cell, k]
+            cells[missing_cell, k] = 0
+    return cells, moved
+
 
 class Rounding:
     """A choice of steps as it will be printed, with the missing row as a plain contrast.
@@ -12,34 +33,33 @@ class Rounding:
     """
 
     def __init__(self, candidates: Candidates, choice: Choice) -> None:
-        x, steps = candidates.x, np.array(choice.steps, dtype=np.intp)
-        variable, missing_step = x.variable[steps], candidates.missing_step[steps]
-        self.coding, real = candidates.coding, missing_step != steps
-        self.cells = np.zeros((x.first_cell[-1], len(steps)))
-        averages = np.zeros(len(steps))
-        for k, (step, v) in enumerate(zip(steps, variable, strict=True)):
-            column = x.blocks[v][:, step - x.first_step[v]]
-            self.cells[x.first_cell[v] : x.first_cell[v + 1], k] = column
-            if real[k] and missing_step[k] >= 0:
-                averages[k], self.cells[x.first_cell[v + 1] - 1, k] = column[-1], 0
-        # The search gave missing values each step's average; that part moves to the missing row.
-        moved = (steps[:, None] == missing_step) * averages
+        self.coding, steps = candidates.coding, np.array(choice.steps, dtype=np.intp)
+        self.cells, moved = _printed_steps(candidates, steps)
+        # With X the steps as searched and Z as printed, X = Z (I + moved) and Z = X (I - moved).
         self.heights = choice.heights + moved @ choice.heights
-        plain = np.eye(len(steps)) - moved
-        self.gram = plain.T @ candidates.covariances(choice.steps)[:, steps] @ plain
+        to_printed = np.eye(len(steps)) - moved
+        self.gram = to_printed.T @ candidates.covariances(choice.steps)[:, steps] @ to_printed
         self.trend = candidates.trend[steps]
-        self.nominal = [
-            self.cells[
-                x.first_cell[v] : x.first_cell[v + 1] - (not candidates.coding.bins[v].has_missing)
-            ]
-            for v in np.unique(variable)
-            if candidates.coding.bins[v].nominal
-        ]
-        # The tallest step of each variable in keep() must carry at least one point.
-        self.forced = np.zeros(len(steps))
+        self.nominal = self._nominal_rows(candidates.x.variable[steps])
+        self.forced = self._forced_signs(candidates, steps)
+
+    def _nominal_rows(self, variables: np.ndarray) -> list[np.ndarray]:
+        """For each nominal variable, the steps' values in the cells that are printed."""
+        parts, found = self.coding.split(self.cells), []
+        for v in np.unique(variables):
+            bins = self.coding.bins[v]
+            if bins.nominal:
+                found.append(parts[v] if bins.has_missing else parts[v][:-1])
+        return found
+
+    def _forced_signs(self, candidates: Candidates, steps: np.ndarray) -> np.ndarray:
+        """The tallest step of each variable in keep() carries at least one point, of this sign."""
+        variable, real = candidates.x.variable[steps], candidates.missing_step[steps] != steps
+        forced = np.zeros(len(steps))
         for v in np.unique(variable[real & candidates.kept[variable]]):
-            k = int(np.where(real & (variable == v), np.abs(self.heights), -1).argmax())
-            self.forced[k] = self.trend[k] or np.sign(self.heights[k]) or 1
+            tallest = int(np.where(real & (variable == v), np.abs(self.heights), -1).argmax())
+            forced[tallest] = self.trend[tallest] or np.sign(self.heights[tallest]) or 1
+        return forced
 
     def unrounded(self) -> np.ndarray:
         return self.cells @ self.heights
@@ -63,7 +83,7 @@ class Rounding:
 
     def _searched(self, cap: int) -> np.ndarray:
         """Scan the multiplier, then move one step by one point while that helps."""
-        tallest = np.linspace(0.3, 2 * cap, 24 * min(cap, 20))
+        tallest = np.linspace(_LOWEST_TRIAL, 2 * cap, _TRIALS_PER_POINT * min(cap, 20))
         trials = np.round(np.outer(tallest / np.abs(self.heights).max(), self.heights))
         trials = np.where(trials == 0, self.forced, np.clip(trials, -cap, cap))
         quality = self._quality(trials, cap)

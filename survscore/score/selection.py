@@ -13,6 +13,8 @@ from survscore.score.coding import Bins, Coding
 
 _TRIES = 8  # moves tried, best first, when a sign constraint spoils the most promising one
 
+_COLLINEAR = 1e-8  # a step with no more variance of its own than this repeats the chosen ones
+
 
 class Choice(NamedTuple):
     """Chosen steps, their least-squares heights, and the variance of the index they explain."""
@@ -114,48 +116,68 @@ class Candidates:
         """Add one step, or swap one for another, if that fits the budget and explains more."""
         if not budget or not self.x.n_steps:
             return None
-        steps = np.array(choice.steps, dtype=np.intp)
-        free = choice.heights != 0
-        rows = self.covariances(steps[free].tolist())
-        inverse = np.linalg.inv(rows[:, steps[free]])
-        projection, pivot = inverse @ rows, np.diag(inverse)
-        # Row 0 is for adding a step, and row i + 1 for taking steps[i] out first.
-        lever = np.zeros((len(steps) + 1, self.x.n_steps))
-        lever[1:][free] = projection / np.sqrt(pivot)[:, None]
-        lost = np.zeros((len(steps) + 1, 1))
-        lost[1:, 0][free] = choice.heights[free] / np.sqrt(pivot)
-        residual = self._target - choice.heights[free] @ rows + lost * lever
-        variance = self._variance - (rows * projection).sum(axis=0) + lever**2
-        usable = self._open_moves(steps, budget) & (variance > 1e-8) & (residual * self.trend >= 0)
-        gain = np.where(usable, residual**2 / np.maximum(variance, 1e-8) - lost**2, 0).ravel()
+        gains = self._gains(choice, self._open_moves(choice.steps, budget))
         for _ in range(_TRIES):
             # Gains within rounding error tie, and the first wins on every machine.
-            move = int((gain >= gain.max() * (1 - 1e-9)).argmax())
-            if gain[move] <= self._tiny:
+            row, new = divmod(int((gains >= gains.max() * (1 - 1e-9)).argmax()), self.x.n_steps)
+            if gains[row, new] <= self._tiny:
                 break
-            out, new = divmod(move, self.x.n_steps)
-            trial = self.fit([s for i, s in enumerate(choice.steps) if i != out - 1] + [new])
+            staying = [step for i, step in enumerate(choice.steps, start=1) if i != row]
+            trial = self.fit([*staying, new])
             if trial.explained > choice.explained + self._tiny:
                 return trial
-            gain[move] = 0
+            gains[row, new] = 0
         return None
 
-    def _open_moves(self, steps: np.ndarray, budget: int) -> np.ndarray:
-        """(1 + steps, all steps): the moves that respect the budget, keep() and the cap."""
-        variable, every = self.x.variable, np.arange(self.x.n_steps)
-        own = variable[steps]
-        count = np.bincount(own, minlength=len(self.kept))
+    def _gains(self, choice: Choice, allowed: np.ndarray) -> np.ndarray:
+        """The variance that each move would add to that explained, or 0 if it is not allowed.
+
+        Row 0 adds a step, and row i swaps the i-th chosen step for it. Adding step s gains
+        `r² / v`: r is its covariance with what is still unexplained, and v its variance apart from
+        the chosen steps. Taking a step out first loses `loss²` and hands its own part back, which
+        turns r into `r + loss * overlap` and v into `v + overlap²`. With P the inverse covariance
+        of the chosen steps, `loss = height / sqrt(P_ii)` and `overlap = (P cov(chosen, s))_i /
+        sqrt(P_ii)`.
+        """
+        active = np.flatnonzero(choice.heights)  # a step that its trend holds at 0 costs nothing
+        steps, heights = [choice.steps[i] for i in active], choice.heights[active]
+        covariances = self.covariances(steps)
+        precision = np.linalg.inv(covariances[:, steps])
+        regression, scale = precision @ covariances, np.sqrt(np.diag(precision))[:, None]
+        loss, overlap = np.zeros((len(allowed), 1)), np.zeros(allowed.shape)
+        loss[1 + active], overlap[1 + active] = heights[:, None] / scale, regression / scale
+
+        r = self._target - heights @ covariances + loss * overlap
+        v = self._variance - (covariances * regression).sum(axis=0) + overlap**2
+        usable = allowed & (v > _COLLINEAR) & (r * self.trend >= 0)
+        return np.where(usable, r**2 / np.maximum(v, _COLLINEAR) - loss**2, 0)
+
+    def _open_moves(self, steps: list[int], budget: int) -> np.ndarray:
+        """The moves, laid out as in `_gains`, that respect the budget, keep() and the cap."""
+        variable = self.x.variable
+        chosen = variable[steps]
+        in_use = np.bincount(chosen, minlength=len(self.kept))
         is_missing_row = self.missing_step[steps] == steps
-        real_count = np.bincount(own[~is_missing_row], minlength=len(self.kept))
-        same = np.vstack([np.zeros(len(every), dtype=bool), own[:, None] == variable])
-        leaves = np.append(False, count[own] == 1)[:, None]
-        joins = (count[variable] == 0) | (same & leaves)
-        cost = 1 + (joins & (self.missing_step >= 0) & (self.missing_step != every))
-        size = len(steps) - (np.arange(len(steps) + 1) > 0)[:, None] + cost
-        allowed = (size <= budget) & ((count > 0).sum() - leaves + joins <= self.max_variables)
-        last_kept = self.kept[own] & ~is_missing_row & (real_count[own] == 1)
-        allowed[1:] &= same[1:] | ~last_kept[:, None]
-        allowed[1:] &= ~(is_missing_row & (count[own] > 1))[:, None]
+
+        # What each row takes out: a step of some variable, and perhaps the whole variable.
+        same_variable = np.append(-1, chosen)[:, None] == variable
+        variable_leaves = np.append(False, in_use[chosen] == 1)[:, None]
+        steps_left = len(steps) - np.append(0, np.ones(len(steps)))[:, None]
+        # What each column puts in: a step, and with a new variable its row for missing values.
+        variable_joins = (in_use[variable] == 0) | (same_variable & variable_leaves)
+        needs_missing_row = (self.missing_step >= 0) & (
+            self.missing_step != np.arange(len(variable))
+        )
+        n_steps = steps_left + 1 + (variable_joins & needs_missing_row)
+        n_variables = np.count_nonzero(in_use) - variable_leaves + variable_joins
+        allowed = (n_steps <= budget) & (n_variables <= self.max_variables)
+
+        # The last real step of a kept variable may only give way to another of its own.
+        real_steps = np.bincount(chosen[~is_missing_row], minlength=len(self.kept))
+        last_kept = self.kept[chosen] & ~is_missing_row & (real_steps[chosen] == 1)
+        allowed[1:][last_kept] &= same_variable[1:][last_kept]
+        # A missing row stays as long as its variable has other steps.
+        allowed[1:][is_missing_row & (in_use[chosen] > 1)] = False
         allowed[:, steps] = False
         return allowed
 

@@ -12,6 +12,8 @@ from survscore.survival.follow_up import FollowUp
 
 # Accuracy is flat over a fourfold range of each of these weights.
 _SIZE, _BEND, _CONTRAST = 6.0, 0.4, 24.0
+_JUMP = _CONTRAST / 4
+_NARROWEST = 0.05  # of the mean span: keeps a step between close values from an endless penalty
 
 
 def penalty(bins: Bins, n_columns: int) -> np.ndarray:
@@ -27,12 +29,12 @@ def penalty(bins: Bins, n_columns: int) -> np.ndarray:
         share = (bins.counts + 0.5) / (bins.counts + 0.5).sum()
         scores = scipy.special.ndtri(np.cumsum(share) - share / 2)
         span = np.sqrt(np.diff(scores) * np.diff(bins.medians))
-        span = np.clip(span / span.mean(), 0.05, None) if span.any() else np.ones(m)
+        span = np.clip(span / span.mean(), _NARROWEST, None) if span.any() else np.ones(m)
         change = np.diff(np.diag(1 / span), axis=0)
         block[:m, :m] = _SIZE * m * np.diag(1 / span) + _BEND * m**3 * change.T @ change
         # A clear jump may rise above the gradual effect, for the small price of a contrast.
         jumps = np.flatnonzero(bins.jumps)
-        own = block[np.ix_(jumps, jumps)] + _CONTRAST / 4 * np.eye(len(jumps))
+        own = block[np.ix_(jumps, jumps)] + _JUMP * np.eye(len(jumps))
         block -= block[:, jumps] @ np.linalg.solve(own, block[jumps])
     return block
 

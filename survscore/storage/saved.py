@@ -9,24 +9,18 @@ import numpy as np
 
 from survscore.errors import SurvscoreError, counted, warn
 from survscore.inputs import limits
-from survscore.inputs.expressions import names_in
-from survscore.inputs.syntax import parse
 from survscore.model.record import Developed, LabelledRule
-from survscore.score.points_rule import PointsRule
 from survscore.storage.codec import decode, encode
 from survscore.storage.files import PathLike, write_atomically
 from survscore.storage.upgrades import VERSION, upgraded
-from survscore.svm.rule import SvmRule
 
 FORMAT = "survscore"
 
 
 def save(content: Developed | LabelledRule, path: PathLike) -> Path:
     body, note = encode(content), "This file holds no patient rows."
-    rule = content.model.rule if isinstance(content, Developed) else None
-    support = rule.machine.support if isinstance(rule, SvmRule) else None
-    if support is not None and support.ndim == 2:
-        patients = counted(len(support), "patient")
+    if content.rule.patients_held:
+        patients = counted(content.rule.patients_held, "patient")
         note = f"A kernel SVM needs its predictors: this file holds those of {patients}."
         warn(f"{note} Share it as you would share the data.")
     envelope = {
@@ -79,13 +73,8 @@ def load(path: PathLike) -> Developed | LabelledRule:
 
 def _try_out(content: Developed | LabelledRule) -> None:
     """Fail now, not at the bedside, if an expression is not allowed or the parts do not fit."""
-    rule = content.card if isinstance(content, LabelledRule) else content.model.rule
-    for variable in rule.variables:
-        names_in(parse(variable.expression))
-    for item in rule.items if isinstance(rule, PointsRule) else ():
-        cells = len(item.variable.domain.levels) or len(item.thresholds) + 1
-        if len(item.points) != cells or list(item.thresholds) != sorted(set(item.thresholds)):
-            raise ValueError(f"the rows of '{item.variable.name}' do not fit together")
+    rule = content.rule
+    rule.check()
     if isinstance(content, Developed):
         model = content.model
         index = rule.evaluate({variable.name: np.zeros(1) for variable in rule.variables}, 1)

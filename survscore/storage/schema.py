@@ -11,7 +11,7 @@ from survscore.curves.risk import Period, RiskModel
 from survscore.curves.smooth_curves import SmoothCurves
 from survscore.groups.limits import Groups
 from survscore.inputs.design import Design, Part
-from survscore.inputs.options import ICSc, Options, ScoreOptions, SvmOptions
+from survscore.inputs.options import ICSc, Options, PairsMethod, ScoreOptions, SvmOptions
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.sample import Intake
 from survscore.inputs.variables import Domain, Source, Variable
@@ -43,7 +43,7 @@ def _kind(tag: str, holder: type, required: str, /, **defaults: Any) -> Kind:
 KINDS = (
     # What a file holds
     _kind("result", Developed, "model record labels"),
-    _kind("published_score", LabelledRule, "card labels"),
+    _kind("published_score", LabelledRule, "rule labels"),
     _kind("labels", Labels, "", variables={}, units={}, levels={}, time=""),
     _kind("level_label", LevelLabel, "level label"),
     # How a patient gets an index
@@ -59,7 +59,13 @@ KINDS = (
     _kind("column", Source, "name domain"),
     _kind("domain", Domain, "kind levels low high whole"),
     # What the index means
-    _kind("model", Model, "rule groups curves risk search grouping", unrounded=None, earlier=[]),
+    _kind(
+        "model",
+        Model,
+        "rule groups curves risk rule_search group_search",
+        unrounded=None,
+        earlier=[],
+    ),
     _kind("groups", Groups, "cuts sign"),
     _kind("curves", Curves, "steps smooth horizons"),
     _kind("step_curves", StepCurves, "tables", solved=None),
@@ -87,7 +93,8 @@ KINDS = (
         Options,
         "method grouping max_groups min_group_events horizons order missing cv seed",
     ),
-    _kind("score_options", ScoreOptions, "icsc max_steps max_points max_variables direction"),
+    _kind("score_options", ScoreOptions, "method max_steps max_points max_variables direction"),
+    _kind("pairs_method", PairsMethod, ""),
     _kind(
         "icsc_settings",
         ICSc,

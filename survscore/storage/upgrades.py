@@ -59,6 +59,13 @@ def _from_1(value: Any) -> Any:
     content = {key: _from_1(entry) for key, entry in value.items()}
     if tag == "record":
         content["fingerprint"] = FIRST_METHOD + content["fingerprint"]
+    if tag == "published_score":
+        content["rule"] = content.pop("card")
+    if tag == "model":
+        content["rule_search"] = content.pop("search")
+        content["group_search"] = content.pop("grouping")
+    if tag == "score_options":
+        content["method"] = content.pop("icsc") or {"type": "pairs_method"}
     return content if tag is None else {**content, "type": tag}
 
 

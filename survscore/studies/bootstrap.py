@@ -12,29 +12,16 @@ from survscore.inputs.columns import Level
 from survscore.inputs.options import Run
 from survscore.inputs.sample import Sample
 from survscore.measures.table import GROUP_C, MEASURES, measured
-from survscore.model.model import Model, Rule
+from survscore.model.model import Model
+from survscore.model.procedure import Procedure
+from survscore.model.record import Developed
 from survscore.parallel import run_tasks
-from survscore.score.points_rule import PointsRule
+from survscore.results.bootstrap import Bootstrap
+from survscore.rule import Rule
 from survscore.studies.predicted import Predicted
-from survscore.studies.simplifying import Refit
 
 #: Movement of risk and group is followed in at most this many patients, evenly spaced in risk.
 _WATCHED = 5_000
-
-
-@dataclass(frozen=True, eq=False)
-class Resampled:
-    """Stability refers to the horizon `time`. `failures` counts failed refits by cause."""
-
-    n: int
-    seed: int
-    time: float
-    metrics: pd.DataFrame
-    variables: pd.DataFrame
-    thresholds: pd.DataFrame
-    patients: pd.DataFrame
-    groups: pd.DataFrame
-    failures: dict[str, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +33,14 @@ class _Replicate:
     group_risk: np.ndarray
 
 
-def bootstrap(model: Model, sample: Sample, refit: Refit, n: int, seed: int, run: Run) -> Resampled:
+def bootstrap(fit: Developed, sample: Sample, n: int, seed: int, run: Run) -> Bootstrap:
     """Harrell's optimism: each refit's measure on its own resample, less that on the original."""
-    times = model.horizons
+    model, procedure, times = fit.model, Procedure.behind(fit), fit.model.horizons
     said = Predicted(model, sample, times)
     known = np.flatnonzero(~np.isnan(said.group_risk).any(axis=0))
     at = int(known[-1]) if len(known) else 0
     watched = np.sort(np.argsort(said.order, kind="stable")[:: -(-len(sample) // _WATCHED)])
-    jobs = [(refit, sample, times, watched, at, (seed, k)) for k in range(n)]
+    jobs = [(procedure, sample, times, watched, at, (seed, k)) for k in range(n)]
     results = run_tasks(
         _replicate, jobs, n_jobs=run.n_jobs, progress=run.progress, label="Bootstrap"
     )
@@ -62,16 +49,17 @@ def bootstrap(model: Model, sample: Sample, refit: Refit, n: int, seed: int, run
     if not done:
         raise SurvscoreError(f"Every bootstrap refit failed. {failures.most_common(1)[0][0]}")
     patients, groups = _movement(model, said, done, watched, at)
-    return Resampled(
-        n,
-        seed,
-        float(times[at]),
-        _corrected(_measures(said, sample, times), done, np.ptp(said.order) == 0),
-        _variable_shares(model.rule, sample, done),
-        _threshold_shares(model.rule, sample, done),
-        patients.set_index(pd.Index(sample.row[watched], name="row")).sort_index(),
-        groups,
-        dict(failures.most_common()),
+    return Bootstrap(
+        metrics=_corrected(_measures(said, sample, times), done, np.ptp(said.order) == 0),
+        variables=_variable_shares(model.rule, sample, done),
+        thresholds=_threshold_shares(model.rule, sample, done),
+        patients=patients.set_index(pd.Index(sample.row[watched], name="row")).sort_index(),
+        groups=groups,
+        failures=dict(failures.most_common()),
+        _fit=fit,
+        _n=n,
+        _seed=seed,
+        _time=float(times[at]),
     )
 
 
@@ -83,7 +71,7 @@ def _measures(said: Predicted, sample: Sample, times: np.ndarray) -> pd.DataFram
 
 
 def _replicate(
-    refit: Refit,
+    procedure: Procedure,
     sample: Sample,
     times: np.ndarray,
     watched: np.ndarray,
@@ -95,7 +83,7 @@ def _replicate(
         np.sort(np.random.default_rng(seed).integers(len(sample), size=len(sample)))
     )
     try:
-        model = refit(resample)
+        model = procedure.run(resample)
     except SurvscoreError as error:
         return str(error)
     own, original = Predicted(model, resample, times), Predicted(model, sample, times)
@@ -106,7 +94,7 @@ def _replicate(
     return _Replicate(
         (apparent["estimate"] - true["estimate"]).to_numpy(),
         [variable.name for variable in model.rule.variables],
-        _thresholds(model.rule),
+        model.rule.thresholds(),
         original.risk[watched, at],
         original.group_risk[watched, at],
     )
@@ -124,18 +112,6 @@ def _corrected(apparent: pd.DataFrame, done: list[_Replicate], flat: bool) -> pd
     return table.assign(refits=optimism.count(), note=apparent["note"])
 
 
-def _thresholds(rule: Rule) -> list[tuple[str, Level]]:
-    """A number's thresholds, and the ordered levels at which a new row starts."""
-    found: list[tuple[str, Level]] = []
-    for item in rule.items if isinstance(rule, PointsRule) else ():
-        name, domain = item.variable.name, item.variable.domain
-        found += [(name, threshold) for threshold in item.thresholds if not domain.two_codes]
-        if domain.kind == "ordered":
-            starts = [cells[0] for cells in item.rows()[1:] if cells[0] < len(domain.levels)]
-            found += [(name, domain.levels[start]) for start in starts]
-    return found
-
-
 def _variable_shares(rule: Rule, sample: Sample, done: list[_Replicate]) -> pd.DataFrame:
     counts = Counter(name for replicate in done for name in replicate.variables)
     used = [variable.name for variable in rule.variables]
@@ -146,7 +122,7 @@ def _variable_shares(rule: Rule, sample: Sample, done: list[_Replicate]) -> pd.D
 
 def _threshold_shares(rule: Rule, sample: Sample, done: list[_Replicate]) -> pd.DataFrame:
     counts = Counter(pair for replicate in done for pair in replicate.thresholds)
-    own, rows = _thresholds(rule), []
+    own, rows = rule.thresholds(), []
     for variable in sample.variables:
         found = {value for name, value in [*counts, *own] if name == variable.name}
         for value in sorted(

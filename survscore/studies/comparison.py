@@ -10,27 +10,16 @@ from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
 from survscore.groups.find import find_groups
 from survscore.groups.limits import Groups
-from survscore.inputs.options import Options
+from survscore.inputs.options import Run
 from survscore.inputs.sample import Sample
 from survscore.measures import by_group
 from survscore.measures.discrimination import concordance, concordance_difference
-from survscore.model.model import Model
+from survscore.model.record import Developed
+from survscore.results.comparison import Comparison
+from survscore.studies.basis import basis_of
 from survscore.studies.cox_models import CoxModel, fit_cox_model
 from survscore.studies.predicted import Predicted
-
-
-@dataclass(frozen=True, eq=False)
-class SideBySide:
-    """`model` is "score" or "cox" and `data` is "training" or "new", here and in `overlays`."""
-
-    concordance: pd.DataFrame
-    differences: pd.DataFrame
-    hazard_ratios: pd.DataFrame | None
-    calibration: pd.DataFrame
-    tests: pd.DataFrame
-    overlays: dict[tuple[str, str], Overlay]
-    bases: dict[str, str]
-    cautions: tuple[str, ...]
+from survscore.studies.simplifying import cost_of_simplifying
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +33,21 @@ class _Entry:
 
 
 def compare(
-    model: Model,
-    options: Options,
-    samples: dict[str, Sample],
-    bases: dict[str, str],
-    times: np.ndarray,
-) -> SideBySide:
-    """`samples` has the "training" rows, and perhaps "new" ones."""
-    training, cox, cautions = samples["training"], None, []
+    fit: Developed, training: Sample, new: pd.DataFrame | None, times: np.ndarray, cv: int, run: Run
+) -> Comparison:
+    """On the training rows, and on a `new` table if there is one."""
+    model, options, samples = fit.model, fit.record.options, {"training": training}
+    if new is not None:
+        samples["new"] = fit.read(new)
+    bases = {name: basis_of(model, sample) for name, sample in samples.items()}
+    cox, cautions = None, []
     try:
         cox = fit_cox_model(training, model.rule.variables, splines=False)
         grouping = "micsc" if isinstance(options.grouping, tuple) else options.grouping
-        groups, search = find_groups(
+        groups, _, merged = find_groups(
             cox.index(training), 1, training, replace(options, grouping=grouping)
         )
-        cautions += [
-            f"Cox's index: {caution}" for caution in search.cautions if "merged" in caution
-        ]
+        cautions += [f"Cox's index: {caution}" for caution in merged]
     except SurvscoreError as error:
         cox = None
         cautions.append(f"There is no Cox model to compare with: {error}")
@@ -89,18 +76,22 @@ def compare(
             for table, test in _calibration(entry, sample, times, bases[data]):
                 tables.append(table.assign(model=name, data=data))
                 tests.append({"model": name, **about, **test})
-    return SideBySide(
-        pd.DataFrame(rows),
-        pd.DataFrame(
+    ladder, notes = cost_of_simplifying(fit, training, new, bases.get("new", ""), times, cv, run)
+    of_new = samples["new"].intake.cautions if "new" in samples else ()
+    return Comparison(
+        concordance=pd.DataFrame(rows),
+        differences=pd.DataFrame(
             differences,
             columns=["grouped", "data", "basis", "estimate", "se", "lower", "upper", "note"],
         ),
-        None if cox is None else cox.hazard_ratios(),
-        pd.concat(tables, ignore_index=True),
-        pd.DataFrame(tests),
-        overlays,
-        bases,
-        tuple(cautions),
+        hazard_ratios=None if cox is None else cox.hazard_ratios(),
+        calibration=pd.concat(tables, ignore_index=True),
+        tests=pd.DataFrame(tests),
+        simplifying=ladder,
+        cautions=(*cautions, *notes, *of_new),
+        _fit=fit,
+        _overlays=overlays,
+        _bases=bases,
     )
 
 

@@ -12,7 +12,7 @@ from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs.design import Design
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Variable
-from survscore.survival.cox import restricted_cubic_spline
+from survscore.survival.cox import SPLINE_KNOTS, restricted_cubic_spline
 from survscore.survival.estimate import Z95
 from survscore.survival.life_table import step_at
 
@@ -93,9 +93,9 @@ def fit_cox_model(sample: Sample, variables: Sequence[Variable], *, splines: boo
     design = Design.learn(variables, [(v.name,) for v in variables], sample.values)
     knots = {}
     for k, column in enumerate(design.matrix(sample.values, len(sample)).T if splines else ()):
-        at = np.quantile(column, [0.1, 0.5, 0.9])
+        at = np.quantile(column, SPLINE_KNOTS)
         if at[0] == at[1] or at[1] == at[2]:  # a heap at one end: bend within the rest
-            at = np.quantile(np.append(column[column != at[1]], at[1]), [0.1, 0.5, 0.9])
+            at = np.quantile(np.append(column[column != at[1]], at[1]), SPLINE_KNOTS)
         if len(np.unique(column)) > _SPLINE_VALUES and at[0] < at[1] < at[2]:
             knots[k] = at
     terms = Terms(design, knots)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from survscore.inputs.sample import Sample
-from survscore.model.model import Model, index_of
+from survscore.model.model import Model
 
 
 class Predicted:
     """What a model says about a sample. Risks are (patients, times)."""
 
     def __init__(self, model: Model, sample: Sample, times: np.ndarray) -> None:
-        index = index_of(model.rule, sample)
-        self.order, self.group = model.rule.sign * index, model.groups.assign(index)
+        index = model.rule.index(sample)
+        self.order, self.group = model.rule.risk_sign * index, model.groups.assign(index)
         self.risk = np.minimum(1 - model.risk.survival(index, times), 1 - 1e-12)
         self.group_risk = 1 - model.group_survival(self.group, times)

@@ -1,7 +1,7 @@
 """The cost of simplifying: from a spline Cox model on all candidates down to risk groups."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,10 +11,12 @@ import pandas as pd
 from survscore.curves.risk import fit_risk
 from survscore.errors import SurvscoreError
 from survscore.inputs.options import Run
-from survscore.inputs.sample import Sample
+from survscore.inputs.sample import Sample, replay_sample
 from survscore.measures.calibration import brier_terms
 from survscore.measures.discrimination import NO_PAIRS
-from survscore.model.model import Model, index_of
+from survscore.model.model import Model
+from survscore.model.procedure import Procedure
+from survscore.model.record import Developed
 from survscore.studies.cox_models import fit_cox_model
 from survscore.studies.predicted import Predicted
 from survscore.survival.estimate import Estimate, from_influence
@@ -22,8 +24,6 @@ from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
 from survscore.tuning.plan import Plan
 
-#: Repeats the whole procedure, tuning included, on other rows.
-Refit = Callable[[Sample], Model]
 REFERENCE = "spline_cox"
 
 
@@ -35,22 +35,34 @@ class _Fold(NamedTuple):
     failure: str
 
 
-def on_new_data(
-    model: Model, training: Sample, new: Sample, times: np.ndarray, basis: str
-) -> tuple[pd.DataFrame, list[str]]:
-    """`new` holds every candidate variable. Returns the table and its cautions."""
-    return _ladder([_predict(model, training, new, times)], times, basis)
+def cost_of_simplifying(
+    fit: Developed,
+    training: Sample,
+    new: pd.DataFrame | None,
+    basis: str,
+    times: np.ndarray,
+    cv: int,
+    run: Run,
+) -> tuple[pd.DataFrame | None, list[str]]:
+    """The table and its cautions: from the `new` rows that have every candidate, or `cv` folds."""
+    try:
+        if new is not None:
+            needed = [name for name, x in training.values.items() if not np.isnan(x).any()]
+            complete = replay_sample(training.intake.outcome, training.variables, new, needed)
+            return _ladder([_predict(fit.model, training, complete, times)], times, basis)
+        if not cv:
+            return None, []
+        plan = Plan.of(training, replace(fit.record.options, cv=cv), len(training))
+        work = partial(_refit_and_predict, Procedure.behind(fit), times)
+        return _ladder(plan.each_fold(work, run, "Cross-validating"), times, "cross-validated")
+    except SurvscoreError as error:
+        return None, [f"The cost of simplifying could not be measured. {error}"]
 
 
-def cross_validated(
-    refit: Refit, plan: Plan, times: np.ndarray, run: Run
-) -> tuple[pd.DataFrame, list[str]]:
-    folds = plan.each_fold(partial(_refit_and_predict, refit, times), run, "Cross-validating")
-    return _ladder(folds, times, "cross-validated")
-
-
-def _refit_and_predict(refit: Refit, times: np.ndarray, train: Sample, test: Sample) -> _Fold:
-    return _predict(refit(train), train, test, times)
+def _refit_and_predict(
+    procedure: Procedure, times: np.ndarray, train: Sample, test: Sample
+) -> _Fold:
+    return _predict(procedure.run(train), train, test, times)
 
 
 def _predict(model: Model, train: Sample, test: Sample, times: np.ndarray) -> _Fold:
@@ -62,11 +74,11 @@ def _predict(model: Model, train: Sample, test: Sample, times: np.ndarray) -> _F
     except SurvscoreError as error:
         failure = f"There is no spline Cox model: {error}"
     if model.unrounded is not None:
-        risk = fit_risk(index_of(model.unrounded, train), 1, train.follow_up)
-        index = index_of(model.unrounded, test)
+        risk = fit_risk(model.unrounded.index(train), 1, train.follow_up)
+        index = model.unrounded.index(test)
         rungs["unrounded"] = index, 1 - risk.survival(index, times)
     said = Predicted(model, test, times)
-    rungs[model.index_name] = said.order, said.risk
+    rungs[model.rule.column] = said.order, said.risk
     rungs["groups"] = said.group, said.group_risk
     # Every rung is judged on the same patients, also where a fold never saw a missing value.
     known = np.flatnonzero(~np.isnan(sum(order for order, _ in rungs.values())))

@@ -1,7 +1,7 @@
 """A frozen model on a new cohort. Nothing is refitted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -14,38 +14,23 @@ from survscore.measures.calibration import CalibrationCurve, net_benefits
 from survscore.measures.table import MEASURES, measured
 from survscore.model.cautions import cohort_cautions, validation_cautions
 from survscore.model.development import describe, group_summary, observed_by_group
-from survscore.model.model import Model, Origin, index_of
-from survscore.model.record import Cohort
+from survscore.model.labels import Labels
+from survscore.model.model import Model
+from survscore.model.record import Developed
+from survscore.results.validation import CardValidation, Validation
 from survscore.score.points_rule import PointsRule
+from survscore.studies.basis import basis_of
 from survscore.studies.predicted import Predicted
 from survscore.survival.horizon import Horizon
 
 _THRESHOLDS = np.arange(1, 100) / 100
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """`basis` is "external", or "apparent" when the cohort holds the development patients."""
-
-    basis: str
-    cohort: Cohort
-    metrics: pd.DataFrame
-    group_metrics: pd.DataFrame
-    groups: pd.DataFrame
-    calibration: pd.DataFrame
-    quantiles: pd.DataFrame
-    curve: pd.DataFrame
-    net_benefit: pd.DataFrame
-    tests: pd.DataFrame
-    subgroups: pd.DataFrame | None
-    overlay: Overlay
-    cautions: tuple[str, ...]
-
-
 def validate(
-    model: Model, sample: Sample, times: np.ndarray, subgroups: Sequence[Column]
-) -> Evidence:
+    fit: Developed, sample: Sample, times: np.ndarray, subgroups: Sequence[Column]
+) -> Validation:
     """`subgroups` are columns of the table that `sample` came from."""
+    model = fit.model
     said, follow_up = Predicted(model, sample, times), sample.follow_up
     horizons = [follow_up.at(time) for time in times]
     overlay, basis = overlay_of(model, sample)
@@ -59,45 +44,44 @@ def validate(
         tests += [
             ("gnd", h.at, by_group.greenwood_nam_dagostino(h, r, said.group)) for h, _, r in each
         ]
-    return Evidence(
-        basis=basis,
-        cohort=describe(sample, model.rule.variables),
+    return Validation(
+        _fit=fit,
+        _basis=basis,
+        _cohort=describe(sample, model.rule.variables),
         metrics=measured(follow_up, times, said.order, said.risk),
         group_metrics=measured(follow_up, times, said.group, said.group_risk),
         groups=groups,
         calibration=calibration,
-        quantiles=_stack(
+        _quantiles=_stack(
             by_group.calibration_by_group(h, r, by_group.risk_quantiles(r)) for h, r, _ in each
         ),
-        curve=_stack(CalibrationCurve(h, r).frame().assign(time=h.at) for h, r, _ in each),
+        _curve=_stack(CalibrationCurve(h, r).frame().assign(time=h.at) for h, r, _ in each),
         net_benefit=_stack(_decision_curve(*parts) for parts in each),
         tests=pd.DataFrame(
             [{"test": name, "time": at, **asdict(test)} for name, at, test in tests],
             columns=["test", "time", "statistic", "df", "p", "note"],
         ),
         subgroups=_stack(_in_subgroups(said, sample, times, subgroups)) if subgroups else None,
-        overlay=overlay,
+        _overlay=overlay,
         cautions=tuple(validation_cautions(model, sample, basis, groups, calibration)),
     )
 
 
-def of_card(
-    card: PointsRule, sample: Sample, times: np.ndarray
-) -> tuple[pd.DataFrame, Cohort, tuple[str, ...]]:
-    """The measures, cohort and cautions of a score that predicts no survival."""
-    order = card.sign * index_of(card, sample)
+def of_card(card: PointsRule, labels: Labels, sample: Sample, times: np.ndarray) -> CardValidation:
+    """A score that predicts no survival can be judged for its order alone."""
+    order = card.risk_sign * card.index(sample)
     metrics = measured(sample.follow_up, times, order, None)
     cautions = list(cohort_cautions(card, sample))
     if metrics["upper"][0] < 0.5:
         cautions.append(f"C is below 0.5. Do more points really mean more {card.direction}?")
-    return metrics, describe(sample, card.variables), tuple(cautions)
+    return CardValidation(metrics, tuple(cautions), card, labels, describe(sample, card.variables))
 
 
 def overlay_of(model: Model, sample: Sample | None) -> tuple[Overlay, str]:
     """The model's curves over `sample`, or over its own life tables; and their basis."""
     if sample is None:
         return Overlay.of_life_tables(model.curves), "apparent"
-    group = model.groups.assign(index_of(model.rule, sample))
+    group = model.groups.assign(model.rule.index(sample))
     overlay = Overlay.of_curves(model.curves, sample.follow_up, group)
     return overlay, basis_of(model, sample)
 
@@ -110,27 +94,6 @@ def group_calibration(model: Model, sample: Sample | None) -> tuple[pd.DataFrame
     risks = 1 - table.assign(predicted=predicted)[["predicted", "survival", "upper", "lower"]]
     risks.columns = ["predicted", "observed", "lower", "upper"]
     return risks.assign(time=table["time"]), basis
-
-
-def basis_of(model: Model, sample: Sample) -> str:
-    index = index_of(model.rule, sample)
-    return "apparent" if any(_holds(sample, index, o) for o in model.origins) else "external"
-
-
-def _holds(sample: Sample, index: np.ndarray, origin: Origin) -> bool:
-    """Recognise the patients that a model learned from by their event times, group by group."""
-    group, surplus = origin.groups.assign(index), 0
-    for g, table in enumerate(origin.tables):
-        times = sample.follow_up.take(group == g).event_times
-        found = np.searchsorted(times, table.time * (1 + 1e-9), "right")
-        found -= np.searchsorted(times, table.time * (1 - 1e-9), "left")
-        if (found < table.events).any():
-            return False
-        surplus += len(times) - table.events.sum()
-    # On a coarse time scale, any much larger cohort would cover every one of these times.
-    events = sum(table.events.sum() for table in origin.tables)
-    distinct = len(np.unique(np.concatenate([table.time for table in origin.tables])))
-    return surplus == 0 or (distinct >= 20 and surplus <= events / 2 < distinct * 2)
 
 
 def _stack(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 from survscore.survival.exits import Exits
 from survscore.survival.life_table import step_at
 
+SPLINE_KNOTS = (0.1, 0.5, 0.9)  # Harrell's quantiles for three knots
 _NEWTON_STEPS, _HALVINGS = 40, 30
 _CONVERGED = 1e-8  # the largest change in a standardised coefficient
 _SINGULAR = 1e-7  # information below this means a coefficient that runs off to infinity

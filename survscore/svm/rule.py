@@ -11,6 +11,7 @@ from survscore.inputs.design import Design
 from survscore.inputs.options import Options, Run, SvmOptions
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
+from survscore.rule import Rule
 from survscore.svm.kernels import check_precomputed
 from survscore.svm.machine import Machine, fit_machines
 from survscore.tuning.folds import TUNING_ROWS
@@ -23,10 +24,11 @@ KERNEL_TUNING_ROWS = 600
 
 
 @dataclass(frozen=True, eq=False)
-class SvmRule:
+class SvmRule(Rule):
     design: Design
     machine: Machine
-    sign = 1
+
+    name, title = "SVM", "Survival SVM"
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -35,6 +37,11 @@ class SvmRule:
     @property
     def needed(self) -> list[str]:
         return self.design.needed
+
+    @property
+    def patients_held(self) -> int:
+        support = self.machine.support
+        return len(support) if support is not None and support.ndim == 2 else 0
 
     def evaluate(self, values: Values, n: int) -> np.ndarray:
         return self.machine.risk(self.design.matrix(values, n))
@@ -51,11 +58,8 @@ def fit_index(
             sample, options, TUNING_ROWS if svm.kernel == "linear" else KERNEL_TUNING_ROWS
         )
         # The pairs grow with the square of the rows and the evidence with the rows themselves.
-        growth = (
-            len(sample) / len(plan.sample)
-            if (svm.loss, svm.rank_ratio > 0) == ("pairs", True)
-            else 1
-        )
+        all_pairs = svm.loss == "pairs" and svm.rank_ratio > 0
+        growth = len(sample) / len(plan.sample) if all_pairs else 1
         alphas = [value * growth for value in svm.alpha]
         scores = plan.scores(partial(_held_out_risks, design, svm, alphas), run)
         chosen = int(scores.mean(axis=1).round(12).argmax())

@@ -12,6 +12,9 @@ from survscore.hinge.program import log_time, on_scale
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.pairs import nearest_earlier_event
 
+# These affect the speed alone; the optimum is unique.
+_MANY_COLUMNS, _COLUMNS_FOR_CG, _STRETCH, _LONGEST_STEP = 30, 200, 1.4, 20
+
 #: Divides a vector by a Hessian.
 Solve = Callable[[np.ndarray], np.ndarray]
 
@@ -59,8 +62,10 @@ class AllPairs:
             state = _State(self, start.w - length * step, alpha)
         # Pairs drop out as the margins grow, so early steps are too short. A Hessian of many
         # columns costs far more than the few trials that make up for it.
-        while len(step) > 30 and 1 <= length < 20 and state.gradient @ step > 0:
-            length *= 1.4
+        while (
+            len(step) > _MANY_COLUMNS and 1 <= length < _LONGEST_STEP and state.gradient @ step > 0
+        ):
+            length *= _STRETCH
             further = _State(self, start.w - length * step, alpha)
             if further.objective >= state.objective:
                 break
@@ -111,7 +116,7 @@ def _refined(state: _State, factor: Solve) -> np.ndarray | None:
     With a kernel there are as many columns as patients, and a new Hessian costs their cube.
     """
     size = len(state.w)
-    if size < 200:
+    if size < _COLUMNS_FOR_CG:
         return None
     hessian, earlier = (
         scipy.sparse.linalg.LinearOperator((size, size), product, dtype=float)

@@ -7,6 +7,8 @@ from survscore.tuning.search import Tuning, standard_error
 #: What further steps must add to the cross-validated C.
 EARNS = 0.001
 _TINY = 3  # steps
+_CLEAR = 3  # standard errors
+_NOISE = 0.3  # about the standard error of C on pure noise, times the root of the events
 
 
 def beats_chance(scores: np.ndarray, n_events: int) -> bool:
@@ -14,7 +16,9 @@ def beats_chance(scores: np.ndarray, n_events: int) -> bool:
 
     A few folds can agree by luck, so the error is at least about that of C on pure noise.
     """
-    return bool(scores.mean() - 0.5 > 3 * max(standard_error(scores), 0.3 / np.sqrt(n_events)))
+    return bool(
+        scores.mean() - 0.5 > _CLEAR * max(standard_error(scores), _NOISE / np.sqrt(n_events))
+    )
 
 
 def best_size(scores: np.ndarray, steps: np.ndarray, n_events: int) -> int:

@@ -23,7 +23,7 @@ def plot_points(card: PointsRule, labels: Labels, ax: Axes | None) -> Axes:
         rows += range(len(names) + 1, len(names) + 1 + len(part))
         names += [labels.variable(variable), *part["condition"]]
     ax, centres = canvas.labelled_rows(ax, names)
-    colours = np.where(frame["points"] * card.sign > 0, canvas.RED, canvas.BLUE).tolist()
+    colours = np.where(frame["points"] * card.risk_sign > 0, canvas.RED, canvas.BLUE).tolist()
     bars = ax.barh(centres[rows], frame["points"], height=0.65, color=colours)
     ax.bar_label(bars, [w.points(value) for value in frame["points"]], padding=3, size="small")
     for row in headings:
@@ -41,7 +41,7 @@ def plot_points(card: PointsRule, labels: Labels, ax: Axes | None) -> Axes:
     ax.tick_params(axis="y", length=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return canvas.label(
-        ax, "", f"Points (more mean {'higher risk' if card.sign > 0 else 'longer survival'})"
+        ax, "", f"Points (more mean {'higher risk' if card.risk_sign > 0 else 'longer survival'})"
     )
 
 
@@ -49,14 +49,14 @@ def plot_groups(fit: Developed, ax: Axes | None) -> Axes:
     """Fig. 7: the group of each total, with marks sized by the number of patients."""
     ax, model, tally = canvas.axes(ax, (6.4, 3.8)), fit.model, fit.record.totals
     colours, group = canvas.group_colours(len(model.groups)), model.groups.assign(tally.values)
-    is_card = isinstance(model.rule, PointsRule)
+    is_card = model.rule.discrete
     cuts = np.array(model.groups.cuts)
     span = np.append(tally.values, cuts)
     pad = 0.06 * np.ptp(span) or 0.5
     edges = np.array(
         [span.min() - pad, *(cuts - 0.5 * (is_card and (span % 1 == 0).all())), span.max() + pad]
     )
-    heights = np.arange(1, len(model.groups) + 1)[:: model.rule.sign]
+    heights = np.arange(1, len(model.groups) + 1)[:: model.rule.risk_sign]
     ax.stairs(heights, edges, baseline=None, color=canvas.GREY)
     if is_card:
         sizes = 12 + 220 * tally.n / tally.n.max()

@@ -39,12 +39,12 @@ def concordance(fit: Developed, frame: pd.DataFrame, differences: pd.DataFrame) 
 
 
 def hazard_ratios(fit: Developed, frame: pd.DataFrame) -> Grid:
-    first = {v.name: v.domain.levels[:1] for v in fit.model.rule.variables}
+    levels = {v.name: v.domain.levels for v in fit.model.rule.variables}
     rows = []
     for r in frame.itertuples():
         name = level_term(fit.labels, r.variable, r.level)
-        if first[r.variable] and not r.term.endswith("[missing]"):
-            name += f" against {fit.labels.level(r.variable, first[r.variable][0])}"
+        if r.level in levels[r.variable]:
+            name += f" against {fit.labels.level(r.variable, levels[r.variable][0])}"
         # A ratio per unit of a finely measured variable needs more digits to differ from 1.
         digits = int(np.clip(-np.floor(np.log10(r.se)), 2, 8)) if r.se > 0 else 2
         rows.append(
@@ -109,7 +109,7 @@ def simplifying(fit: Developed, frame: pd.DataFrame) -> Grid:
         "spline_cox": "Spline Cox",
         "unrounded": "Unrounded steps",
         "points": "Integer points",
-        "index": w.model_name(fit),
+        "index": fit.rule.name,
         "groups": "Risk groups",
     }
     frame = frame.sort_values("time", na_position="first", kind="stable")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from survscore.report.blocks import (
     cautions,
     without_repeats,
 )
+from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
 from survscore.svm.rule import SvmRule
 
@@ -54,12 +56,22 @@ def sample(fit: Developed) -> str:
 
 def rule(fit: Developed) -> list[Block]:
     """How a patient's index comes about."""
-    found = fit.model.rule
-    if isinstance(found, PointsRule):
-        return [points(found, fit.record.cells, fit.labels)]
-    if not isinstance(found, SvmRule):
-        way = "higher risk" if found.sign > 0 else "longer survival"
-        return [Paragraph(f"Higher values of {w.index_name(fit)} mean {way}.")]
+    return _rule(fit.rule, fit)
+
+
+@singledispatch
+def _rule(found: Rule, fit: Developed) -> list[Block]:
+    way = "higher risk" if found.risk_sign > 0 else "longer survival"
+    return [Paragraph(f"Higher values of {w.index_name(fit)} mean {way}.")]
+
+
+@_rule.register
+def _card(found: PointsRule, fit: Developed) -> list[Block]:
+    return [points(found, fit.record.cells, fit.labels)]
+
+
+@_rule.register
+def _svm(found: SvmRule, fit: Developed) -> list[Block]:
     method = fit.record.options.method
     scaled = "Columns were used unscaled."
     if found.machine.kernel.name in ("clinical", "precomputed"):
@@ -68,7 +80,7 @@ def rule(fit: Developed) -> list[Block]:
         scaled = ""
     elif method.scale:
         scaled = "Columns were scaled to standard deviation 1 for fitting."
-    how = "given" if fit.model.search.tuning is None else "chosen by cross-validation"
+    how = "given" if fit.model.rule_search.tuning is None else "chosen by cross-validation"
     text = f"alpha = {found.machine.alpha:.4g}, {how}. {scaled} " if scaled else ""
     blocks: list[Block] = [Paragraph(f"{text}A higher index means higher risk.")]
     if found.machine.support is None:
@@ -110,11 +122,11 @@ def points(card: PointsRule, tallies: Sequence[Tally] | None, labels: Labels) ->
         + [f"{row[name]:,}" for name in counts]
         for _, row in frame.iterrows()
     ]
-    meaning = "higher risk" if card.sign > 0 else "longer survival"
+    meaning = "higher risk" if card.risk_sign > 0 else "longer survival"
     notes = [
         "Add up one row per variable." if card.items else "The score is empty: every total is 0."
     ]
-    if any(" to < " in text for text in frame["condition"]):
+    if any(not item.counts and len(item.thresholds) > 1 for item in card.items):
         notes.append('A row "a to < b" includes a and excludes b.')
     if any(i.variable.domain.whole and len(i.thresholds) > 1 for i in card.items):
         notes.append("A range of whole numbers includes both ends; round a fraction down.")
@@ -148,21 +160,23 @@ def curves(family: Curves, labels: Labels) -> Grid:
     ]
     notes = ["S: survival from the smooth ordered curves. Median: Kaplan-Meier."]
     notes += ["NR: not reached."] if frame["median"].isna().any() else []
-    notes += [f"{w.ABSENT}: beyond follow-up."] if any(w.ABSENT in row for row in rows) else []
+    if np.isnan(family.survival(np.array(times))).any():
+        notes.append(f"{w.ABSENT}: beyond follow-up.")
     return Grid("groups", "Risk groups, lowest risk first (apparent)", header, rows, 1, notes)
 
 
-def risk(fit: Developed, times: np.ndarray, frame: pd.DataFrame) -> Grid:
-    show = w.points if isinstance(fit.model.rule, PointsRule) else w.significant
+def risk(fit: Developed, times: np.ndarray) -> Grid:
+    frame = frames.risk_frame(fit, times)
+    show = w.points if fit.rule.discrete else w.significant
     counts = [name for name in ("group", "n") if name in frame]
     rows = [
-        [show(row[fit.model.index_name]), *(f"{row[name]:,.0f}" for name in counts)]
+        [show(row[fit.model.rule.column]), *(f"{row[name]:,.0f}" for name in counts)]
         + [_risk_cell(row, number_text(time)) for time in times]
         for _, row in frame.iterrows()
     ]
     header = [w.index_name(fit), *["Group", "Patients"][: len(counts)]]
     header += [f"Risk by {fit.labels.at(time)}" for time in times]
-    name = w.index_noun(fit)
+    name = fit.rule.noun
     note = (
         f"From a Cox model {w.risk_model(fit)}. The 95% intervals take the {name} as fixed, and "
         f"so leave out the uncertainty of having learned it."
@@ -175,7 +189,7 @@ def _risk_cell(row: pd.Series, at: str) -> str:
 
 
 def discrimination(fit: Developed) -> Grid:
-    name, tuning = w.model_name(fit), fit.model.search.tuning
+    name, tuning = fit.rule.name, fit.model.rule_search.tuning
     rows = [[name, "apparent", w.estimate(fit.record.concordance)]]
     notes = ["Apparent figures come from the patients that the model was made on, and flatter it."]
     if tuning is not None:
@@ -224,7 +238,10 @@ def group_effects(
         ]
         for r in frame.itertuples()
     ]
-    notes = [*notes, *(["NR: not reached."] if any("NR" in row[3] for row in rows) else [])]
+    notes, filled = list(notes), frame[frame["n"] > 0]
+    one_limit = filled["median_lower"].isna() != filled["median_upper"].isna()
+    if (filled["median"].isna() | one_limit).any():
+        notes.append("NR: not reached.")
     if frame["hazard_ratio"].isna().any():
         notes.append(
             f"{w.ABSENT}: no finite hazard ratio, for want of events or of overlap in time."
@@ -246,9 +263,9 @@ def left_out(fit: Developed) -> dict[str, str]:
 def settings(fit: Developed) -> Bullets:
     model, options = fit.model, fit.record.options
     lines = []
-    if model.search.settings:
-        lines.append(f"{w.model_name(fit)}: {w.assignments(model.search.settings)}.")
-    if tuning := model.search.tuning:
+    if model.rule_search.settings:
+        lines.append(f"{fit.rule.name}: {w.assignments(model.rule_search.settings)}.")
+    if tuning := model.rule_search.tuning:
         tried, folds = tuning.scores.shape
         part = f" on a random {tuning.n_rows:,} of the patients" * (
             tuning.n_rows < fit.record.cohort.n
@@ -257,7 +274,9 @@ def settings(fit: Developed) -> Bullets:
             f"Tuning: {counted(tried, 'setting')}, {folds}-fold cross-validation{part}, "
             f"seed {options.seed}."
         )
-    chosen = f" ({w.assignments(model.grouping.settings)})" if model.grouping.settings else ""
+    chosen = (
+        f" ({w.assignments(model.group_search.settings)})" if model.group_search.settings else ""
+    )
     lines.append(f"Groups: {w.grouping(options)}{chosen}.")
     smooth = model.curves.smooth
     lines.append(

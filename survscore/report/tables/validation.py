@@ -84,8 +84,7 @@ def test_notes(labels: Labels, tests: pd.DataFrame, name: str) -> list[str]:
             if name == "log_rank"
             else f"Greenwood-Nam-D'Agostino test at {labels.at(r.time)}"
         )
-        p = w.p_value(r.p)
-        result = f"chi-squared {r.statistic:.1f} on {r.df} df, p {p if '<' in p else '= ' + p}"
+        result = f"chi-squared {r.statistic:.1f} on {r.df} df, {w.p_equals(r.p)}"
         notes.append(f"{what}: {r.note or result}.")
     return notes
 
