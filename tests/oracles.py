@@ -37,6 +37,13 @@ def kaplan_meier(time, event, at):
     return survival
 
 
+def jackknife_error(estimate, *columns):
+    """The standard error from leaving out each patient in turn."""
+    n = len(columns[0])
+    values = [estimate(*(np.delete(column, k) for column in columns)) for k in range(n)]
+    return np.sqrt((n - 1) * np.var(values))
+
+
 def by_hand(points, table):
     """Add up a points table, checking that each value matches exactly one row."""
     total = np.zeros(len(table))

@@ -13,6 +13,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import survscore as ss
+from tests.test_help import CLASSES, public_methods
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("vignettes/*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -75,10 +76,31 @@ def test_links_and_named_files_exist():
             assert (ROOT / name).exists() or (ROOT / "survscore" / name).exists(), (page.name, name)
 
 
+REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
+
+
+def is_named(name):
+    """As a whole code span, the start of a call, or after a dot; never as a word of the prose."""
+    return re.search(rf"`(\w+\.)*{name}[`(]", REFERENCE)
+
+
+def takes(function, argument):
+    """In a call of that function, or in the first cell of a table of options."""
+    in_call = rf"`[\w.]*\b{function}\([^`]*\b{argument}\b[^`]*`"
+    return re.search(rf"{in_call}|^\| (`\w+`, )*`{argument}`[^|]*\|", REFERENCE, re.MULTILINE)
+
+
 def test_the_reference_names_the_whole_public_interface():
-    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
     names = [*ss.__all__, *ss.metrics.__all__, *ss.datasets.__all__, *ss.estimators.__all__]
-    names += [name for kind in (ss.ScoreFit, ss.SvmFit, ss.Scorecard) for name in dir(kind)]
-    for function in (ss.fit_ics, ss.fit_svm, ss.fit_groups, ss.ordered_survival, ss.ICSc):
-        names += inspect.signature(function).parameters
-    assert [n for n in names if n[0] != "_" and not re.search(rf"\b{n}\b", text)] == []
+    names += [name for kind in CLASSES for name in [*dir(kind), *kind.__annotations__]]
+    assert [name for name in names if name[0] != "_" and not is_named(name)] == []
+    functions = [ss.fit_ics, ss.fit_svm, ss.fit_groups, ss.ordered_survival, ss.load, ss.ICSc]
+    functions += [function for _, function in public_methods([ss.ScoreFit])]
+    absent = [
+        (function.__name__, name)
+        for function in functions
+        for name in inspect.signature(function).parameters
+        if name not in ("self", "ax") and not takes(function.__name__, name)
+    ]
+    assert absent == []
+    assert not is_named("a") and not takes("fit_ics", "the")

@@ -4,11 +4,12 @@ Any warning but ours fails these tests. Set EXAMPLES for a longer search.
 """
 
 import contextlib
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, reject
 from hypothesis import strategies as st
 
 import survscore as ss
@@ -104,8 +105,20 @@ def check_score(fit, table, terms, max_steps, max_points, max_variables):
         np.testing.assert_array_equal(said, by_hand(points, table.loc[said.index]))
 
 
-@given(seeds, st.lists(st.sampled_from(TERMS), min_size=1, max_size=5, unique=True))
-def test_any_table_gives_a_valid_result_or_our_error(tmp_path_factory, seed, terms):
+def test_any_table_gives_a_valid_result_or_our_error(tmp_path):
+    reached = Counter()
+
+    @given(seeds, st.lists(st.sampled_from(TERMS), min_size=1, max_size=5, unique=True))
+    def search(seed, terms):
+        reached.update(["tried", *stages_passed(seed, terms, tmp_path)])
+
+    search()
+    assert reached["fitted"] >= 0.4 * reached["tried"]
+    assert reached["validated"] >= 0.5 * reached["fitted"]
+    assert reached["resampled"] >= 0.8 * reached["fitted"]
+
+
+def stages_passed(seed, terms, folder):
     rng = np.random.default_rng(seed)
     table = random_table(rng)
     before = table.copy()
@@ -116,6 +129,7 @@ def test_any_table_gives_a_valid_result_or_our_error(tmp_path_factory, seed, ter
         return
     finally:
         pd.testing.assert_frame_equal(table, before)
+    yield "fitted"
     assert fit.n + fit.n_dropped == len(table) and fit.groups["n"].sum() == fit.n
     check_curves(fit, table)
     table = table.iloc[np.sort(fit._rows.row)]
@@ -125,15 +139,17 @@ def test_any_table_gives_a_valid_result_or_our_error(tmp_path_factory, seed, ter
     if limits:
         check_score(fit, table, terms, **limits)
     assert "nan" not in f"{fit.summary()} {fit.table('risk')} {fit.compare_cox(table, cv=0)}"
-    loaded = ss.load(fit.save(tmp_path_factory.getbasetemp() / "random.json"))
+    loaded = ss.load(fit.save(folder / "random.json"))
     pd.testing.assert_frame_equal(loaded.predict(table), fit.predict(table))
     with contextlib.suppress(ss.SurvscoreError):
         found = fit.validate(random_table(rng))
         for measures in (found.metrics, found.group_metrics):
             assert (measures["estimate"].isna() == (measures["note"] != "")).all()
         assert "nan" not in str(found)
+        yield "validated"
     with contextlib.suppress(ss.SurvscoreError):
         assert "nan" not in f"{fit.bootstrap(2)} {fit.compare_cox(cv=2)}"
+        yield "resampled"
 
 
 @given(seeds, st.sampled_from(["icsc", "pairs"]))
@@ -150,7 +166,7 @@ def test_row_order_names_and_time_units_change_nothing(seed, method):
     try:
         first = ss.fit_ics("Surv(time, status) ~ .", table, method=method, cv=3)
     except ss.SurvscoreError:
-        return
+        reject()  # hypothesis draws another table, and fails if too few can be fitted
     second = ss.fit_ics("Surv(time, status) ~ .", other, method=method, cv=3)
     used = np.sort(first._rows.row)
     pd.testing.assert_frame_equal(
@@ -164,18 +180,23 @@ CALLS = "I( log( c( cuts( keep( factor( ordered( Surv( pmin( strata("
 PIECES = [*PLAIN, *SYMBOLS.split(), *CALLS.split()]
 
 
-@given(
-    st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=7), min_size=20, max_size=20)
-)
-def test_any_formula_gives_a_result_or_our_error(many):
-    table = random_table(np.random.default_rng(3))
-    for pieces in many:
-        text = " ".join(pieces)
-        text += ")" * (text.count("(") - text.count(")"))
-        for formula in (
-            f"Surv(time, status) ~ {text}",
-            f"Surv(time, {text}) ~ age",
-            f"Surv(time) ~ I({text})",
-        ):
-            with contextlib.suppress(ss.SurvscoreError):
-                assert ss.fit_svm(formula, table, alpha=1, grouping=[]).n > 0
+def test_any_formula_gives_a_result_or_our_error():
+    table, fitted = random_table(np.random.default_rng(3)), []
+    texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=7).map(" ".join)
+
+    @given(st.lists(texts, min_size=20, max_size=20))
+    def search(many):
+        for text in many:
+            text += ")" * (text.count("(") - text.count(")"))
+            for formula in (
+                f"Surv(time, status) ~ {text}",
+                f"Surv(time, {text}) ~ age",
+                f"Surv(time) ~ I({text})",
+            ):
+                fitted.append(False)
+                with contextlib.suppress(ss.SurvscoreError):
+                    assert ss.fit_svm(formula, table, alpha=1, grouping=[]).n > 0
+                    fitted[-1] = True
+
+    search()
+    assert np.mean(fitted) >= 0.02  # most random texts are no formula
