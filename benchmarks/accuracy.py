@@ -1,49 +1,101 @@
-"""Test C on the eight tasks, beside Cox and a forest. `--no-peers` runs survscore alone."""
+"""Accuracy in test patients, beside Cox and a forest. Arguments choose sections.
 
+`--no-peers` runs survscore alone. C is computed by lifelines and the Brier score by `peers`, so
+neither shares code with survscore.
+"""
+
+import itertools
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
 import pandas as pd
 import peers
+import tasks
 from joblib import Parallel, delayed
 from lifelines.utils import concordance_index
-from tasks import Split, splits
+from tasks import Split
 
 import survscore as ss
 
 FORMULA = "Surv(time, event) ~ ."
+METHODS = {"icsc": "default", "pairs": "pairs"}
+MOVED = 0.05
 
 
-def risks(split: Split, with_peers: bool) -> Iterator[tuple[str, object]]:
+def fitted(train: pd.DataFrame, **options: object) -> ss.ScoreFit:
+    warnings.simplefilter("ignore", ss.SurvscoreWarning)
+    return ss.fit_ics(FORMULA, train, progress=False, **options)
+
+
+def harrell(test: pd.DataFrame, risk: Iterable[float]) -> float:
+    return concordance_index(test["time"], -np.array(risk, dtype=float), test["event"])
+
+
+def reversals(fit: ss.ScoreFit, test: pd.DataFrame) -> float:
+    """The share of neighbouring groups whose test patients fare in the wrong order."""
+    group, wrong = fit.predict(test)["group"].astype(int), []
+    for lower, upper in itertools.pairwise(np.unique(group)):
+        rows = group.isin([lower, upper])
+        try:
+            wrong.append(harrell(test[rows], group[rows]) < 0.5)
+        except ZeroDivisionError:  # no pair can be compared
+            continue
+    return float(np.mean(wrong)) if wrong else np.nan
+
+
+def figures(split: Split, with_peers: bool) -> dict[tuple[str, str], float]:
+    """Survival is taken at the 75th centile of the training event times."""
     _, train, test = split
-    for method in ("icsc", "pairs"):
-        fit = ss.fit_ics(FORMULA, train, method=method, progress=False)
-        said = fit.predict(test)
-        yield method, said["points"]
-        yield f"{method} groups", said["group"]
-        yield f"{method} steps", len(fit.points) - fit.points["variable"].nunique()
-    fit = ss.fit_ics(FORMULA, train, method="pairs", grouping="concordance", progress=False)
-    yield "concordance groups", fit.predict(test)["group"]
+    at, row = train["time"][train["event"] == 1].quantile(0.75), {}
+    for method, name in METHODS.items():
+        fit, other = (fitted(train, method=method, seed=seed) for seed in (0, 1))
+        row["steps", name] = len(fit.points) - fit.points["variable"].nunique()
+        row["groups", name], row["reversed", name] = len(fit.groups), reversals(fit, test)
+        for by, label in (("points", name), ("group", f"{name} groups")):
+            said, again = (f.predict(test, at, by=by) for f in (fit, other))
+            survival = said.iloc[:, -1].to_numpy()
+            row["C", label] = harrell(test, said[by])
+            row["scaled Brier", label] = peers.scaled_brier(test, 1 - survival, at)
+            row["moved by the seed", label] = ((survival - again.iloc[:, -1]).abs() > MOVED).mean()
+    fit = fitted(train, method="pairs", grouping="concordance")
+    row["C", "concordance groups"] = harrell(test, fit.predict(test)["group"])
     if with_peers:
-        yield "linear Cox", peers.cox(train, test)
-        yield "spline Cox", peers.cox(train, test, splines=True)
-        yield "forest", peers.forest(train, test)
-
-
-def measure(split: Split, with_peers: bool) -> dict[str, object]:
-    """C is computed by lifelines, which shares no code with survscore."""
-    row: dict[str, object] = {"task": split.task}
-    for name, risk in risks(split, with_peers):
-        if not isinstance(risk, int):
-            risk = concordance_index(
-                split.test["time"], -pd.Series(risk).astype(float), split.test["event"]
-            )
-        row[name] = risk
+        for label, splines in (("linear Cox", False), ("spline Cox", True)):
+            index, risk = peers.cox(train, test, at, splines)
+            row["C", label] = harrell(test, index)
+            row["scaled Brier", label] = peers.scaled_brier(test, risk, at)
+        row["C", "forest"] = harrell(test, peers.forest(train, test))
     return row
 
 
-def one_in_ten() -> Iterator[Split]:
+def report(splits: Iterable[Split]) -> None:
+    cases = list(splits)
+    rows = Parallel(n_jobs=-1)(
+        delayed(figures)(case, "--no-peers" not in sys.argv) for case in cases
+    )
+    table = pd.DataFrame(rows).groupby(np.array([case.task for case in cases]), sort=False).mean()
+    table.columns = pd.MultiIndex.from_tuples(table.columns)
+    table.loc["mean"] = table.mean()
+    print(table["C"].to_markdown(floatfmt=".4f"), end="\n\n")
+    print(table.loc["mean"].drop("C").unstack(0).to_markdown(floatfmt=".4f"), end="\n\n")
+
+
+def sixteen() -> None:
+    report(tasks.sixteen())
+
+
+def unseen() -> None:
+    report(tasks.folds(tasks.UNSEEN))
+
+
+def one_in_ten() -> None:
     """A tenth of the patients have the event: in simulations, and in Rotterdam cut short."""
+    report(_rare_events())
+
+
+def _rare_events() -> Iterator[Split]:
     for seed in range(5):
         data = ss.datasets.simulate(7000, event_rate=0.1, noise=4, seed=seed)
         yield Split("simulated", data[:2000], data[2000:])
@@ -58,15 +110,37 @@ def one_in_ten() -> Iterator[Split]:
         )
 
 
-def report(cases: Iterator[Split]) -> None:
-    rows = Parallel(n_jobs=-1)(
-        delayed(measure)(case, "--no-peers" not in sys.argv) for case in cases
+def _planted(method: str, seed: int) -> dict[str, float]:
+    points = fitted(ss.datasets.simulate(2000, seed=seed), method=method).points
+    starts = set(zip(points["variable"], points["lower"], strict=True))
+    found = {("age", 60), ("nodes", 4), ("marker", 2)} <= starts and "III" in set(
+        points["condition"]
     )
-    table = pd.DataFrame(rows).groupby("task", sort=False).mean()
-    table.loc["mean"] = table.mean()
-    print(table.to_markdown(floatfmt=".4f"), end="\n\n")
+    return {"steps": len(points) - points["variable"].nunique(), "share": found}
+
+
+def _noise(method: str, seed: int) -> dict[str, float]:
+    data = ss.datasets.simulate((150, 400, 1000)[seed % 3], noise=8, seed=seed)
+    fit = fitted(data.drop(columns=["age", "nodes", "marker", "stage"]), method=method)
+    cautioned = any("not clearly above 0.5" in caution for caution in fit.cautions)
+    return {"steps": len(fit.points) - fit.points["variable"].nunique(), "share": cautioned}
+
+
+def known_truth() -> None:
+    """Planted thresholds are found, and pure noise is cautioned and stays small."""
+    cases: dict[str, tuple[Callable[[str, int], dict[str, float]], int]] = {
+        "planted, all four found": (_planted, 20),
+        "noise, cautioned": (_noise, 90),
+    }
+    for (title, (work, count)), method in itertools.product(cases.items(), METHODS):
+        rows = pd.DataFrame(Parallel(n_jobs=-1)(delayed(work)(method, k) for k in range(count)))
+        print(
+            f"{title}, {method}: {rows['share'].mean():.0%}; median steps {rows['steps'].median()}"
+        )
 
 
 if __name__ == "__main__":
-    report(splits())
-    report(one_in_ten())
+    chosen = [word for word in sys.argv[1:] if not word.startswith("--")]
+    for section in (sixteen, known_truth, one_in_ten, unseen):
+        if section.__name__ in chosen or not chosen:
+            section()

@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from lifelines import CoxPHFitter
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines.exceptions import ConvergenceError
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.util import Surv
 
@@ -15,8 +16,25 @@ def columns(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, pd.D
     return x.iloc[: len(train)].copy(), x.iloc[len(train) :].copy()
 
 
-def cox(train: pd.DataFrame, test: pd.DataFrame, splines: bool = False) -> np.ndarray:
-    """With `splines`, three-knot restricted cubic ones at the 10th, 50th and 90th centiles."""
+def scaled_brier(test: pd.DataFrame, risk: np.ndarray, at: float) -> float:
+    """Among the patients who were given a risk."""
+    test, risk = test[~np.isnan(risk)], risk[~np.isnan(risk)]
+    time, event = test["time"].to_numpy(), test["event"].to_numpy() == 1
+    tick = np.diff(np.unique(time)).min() / 4  # censorings leave just after tied events
+    uncensored = KaplanMeierFitter().fit(time + tick * ~event, ~event).predict
+    case = event & (time <= at)
+    weight = case / uncensored(time).to_numpy() + (time > at) / max(uncensored(at + tick), 1e-12)
+    null = 1 - KaplanMeierFitter().fit(time, event).predict(at)
+    return 1 - weight @ (case - risk) ** 2 / (weight @ (case - null) ** 2)
+
+
+def cox(
+    train: pd.DataFrame, test: pd.DataFrame, at: float, splines: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The index and the risk by `at`. Splines that diverge give way to the linear model.
+
+    They are three-knot restricted cubic ones at the 10th, 50th and 90th centiles.
+    """
     x, new = columns(train, test)
     for name in [name for name in x if splines and x[name].nunique() > 5]:
         a, b, c = x[name].quantile([0.1, 0.5, 0.9])
@@ -29,8 +47,14 @@ def cox(train: pd.DataFrame, test: pd.DataFrame, splines: bool = False) -> np.nd
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # At lifelines' usual step size, the splines of long-tailed columns overshoot and diverge.
-        fitted = CoxPHFitter().fit(table, "time", "event", fit_options={"step_size": 0.3})
-    return fitted.predict_log_partial_hazard(new).to_numpy()
+        try:
+            fitted = CoxPHFitter().fit(table, "time", "event", fit_options={"step_size": 0.3})
+        except ConvergenceError:
+            if not splines:
+                raise
+            return cox(train, test, at, False)
+    steps = fitted.predict_survival_function(new)
+    return fitted.predict_log_partial_hazard(new).to_numpy(), 1 - steps.loc[:at].to_numpy()[-1]
 
 
 def forest(train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:

@@ -11,8 +11,10 @@ from survscore.curves.steps import in_order
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.life_table import LifeTable
 from survscore.tuning import folds
+from survscore.tuning.search import standard_error
 
 _GRID, _FINE = 30, 200  # times at which eq. 13 is solved, and at which its curves are kept
+_CLEAR = 3  # standard errors over the folds, whose statistics rest on a few patients each
 #: A smoother may stray from the steps by this much, plus so many standard errors.
 _SLACK, _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE = 0.01, 0.7, 1.3
 _WIDTHS, _GAMMAS = (0.4, 0.2, 0.1, 0.05), (1e2, 1e4)
@@ -137,7 +139,7 @@ def _tuned(
     trials: list[_Trial],
     grid: _Grid,
 ) -> LsSvm:
-    """The lowest cross-validated statistic, among smoothers that stay near the steps throughout.
+    """The smoothest that stays near the steps throughout, unless the folds clearly prefer another.
 
     The statistic sees only the horizons, so alone it could accept a curve that is wrong elsewhere.
     """
@@ -148,11 +150,13 @@ def _tuned(
     error = survival * np.sqrt((1 - survival) / np.maximum(at_risk, 0.25))
     errors = np.where(np.isin(grid.times, grid.horizons), _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE)
     allowed = (_SLACK + error * errors[:, None])[known]
-    ranking = []
+    excess, statistics = [], []
     for smoother in candidates:
         weights = smoother.unconstrained(targets)
-        excess = (np.abs(weights[:-1, 0] / smoother.gamma) - allowed).max()
+        excess.append(max(round((np.abs(weights[:-1, 0] / smoother.gamma) - allowed).max(), 9), 0))
         predicted = smoother.features(grid.position(grid.horizons)) @ weights[:, 1:]
-        statistic = sum(trial.hosmer_lemeshow(predicted[..., k]) for k, trial in enumerate(trials))
-        ranking.append((max(round(excess, 9), 0), round(statistic, 6)))
-    return candidates[ranking.index(min(ranking))]
+        statistics.append([t.hosmer_lemeshow(predicted[..., k]) for k, t in enumerate(trials)])
+    near = np.flatnonzero(np.array(excess) == min(excess))
+    gain = np.array(statistics)[near[0]] - np.array(statistics)[near]
+    proven = gain.mean(axis=1) - _CLEAR * standard_error(gain) if len(trials) > 1 else 0 * near
+    return candidates[near[proven.round(6).argmax()]]

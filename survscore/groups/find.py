@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survscore.errors import counted
-from survscore.groups.levels import Levels, Merge
+from survscore.groups.levels import APART, Levels, Merge
 from survscore.groups.limits import Groups
 from survscore.groups.micsc import fit_micsc
 from survscore.inputs.options import Options
@@ -48,14 +48,14 @@ def find_groups(index: np.ndarray, sign: int, sample: Sample, options: Options) 
     elif options.grouping == "concordance":
         starts, merges = best, []
     else:
-        starts, search = fit_micsc(level, size, sample, options)
-        starts, merges = levels.merged(starts, options.max_groups, options.min_group_events)
+        starts, merges, search = fit_micsc(level, size, sample, options)
     edges = np.array([-np.inf, *thresholds, np.inf])[::sign]
     whole = bool((index == np.round(index)).all() and (thresholds == np.round(thresholds)).all())
     merged = _reported(merges, edges, whole)
     cautions = [*search.cautions, *merged]
-    gap = levels.cost(starts) - levels.cost(best)
-    if starts and given is None and gap > _AVOIDABLE_LOSS:
+    avoidable = levels.cost(starts) - levels.cost(levels.kept_apart(best))
+    if starts and given is None and avoidable > _AVOIDABLE_LOSS:
+        gap = levels.cost(starts) - levels.cost(best)
         cautions.append(f"grouping='concordance' would keep {gap:.3f} more of the apparent C.")
     events = np.diff(levels.events[[0, *starts, size]])
     cautions += [
@@ -63,6 +63,10 @@ def find_groups(index: np.ndarray, sign: int, sample: Sample, options: Options) 
         for k, count in enumerate(events, start=1)
         if starts and count < options.min_group_events
     ]
+    close = np.flatnonzero(levels.separation(starts) < APART).tolist()
+    if close and given is None:
+        who = "; ".join(f"{k + 1} and {k + 2}" for k in close)
+        cautions.append(f"Groups {who} are not clearly apart, and may swap order in new patients.")
     groups = Groups(tuple(sorted(edges[starts].tolist())), sign)
     return Found(groups, replace(search, cautions=tuple(cautions)), tuple(merged))
 

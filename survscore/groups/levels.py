@@ -10,6 +10,9 @@ import numpy as np
 
 from survscore.survival.follow_up import FollowUp
 
+#: Standard errors between neighbouring groups. A smaller gap often reverses in new patients.
+APART = 2.0
+
 
 class Merge(NamedTuple):
     """A group of the levels `start <= level < stop` that was too small to stand alone."""
@@ -22,7 +25,7 @@ class Merge(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Running totals of patients and events, and `loss[a, b]`.
+    """Running totals of patients, events and expected events, and `loss[a, b]`.
 
     That is the concordant minus discordant pairs which become ties when the levels
     `a <= level < b` form one group.
@@ -30,6 +33,7 @@ class Levels:
 
     patients: np.ndarray
     events: np.ndarray
+    expected: np.ndarray
     loss: np.ndarray
     n_pairs: float
 
@@ -43,7 +47,8 @@ class Levels:
             np.bincount(rows, minlength=size) for rows in (level, level[follow_up.event])
         )
         patients, events = np.append(0, patients.cumsum()), np.append(0, events.cumsum())
-        return cls(patients, events, loss, pairs.sum())
+        expected = np.append(0, np.bincount(level, follow_up.expected_events(), size).cumsum())
+        return cls(patients, events, expected, loss, pairs.sum())
 
     @property
     def size(self) -> int:
@@ -53,6 +58,20 @@ class Levels:
         """How much Harrell's C falls from the levels to these groups."""
         edges = [0, *starts, self.size]
         return float(self.loss[edges[:-1], edges[1:]].sum() / max(2 * self.n_pairs, 1))
+
+    def separation(self, starts: list[int]) -> np.ndarray:
+        """By how many standard errors each group's hazard lies above that of the one before."""
+        edges = [0, *starts, self.size]
+        events = np.diff(self.events[edges]) + 0.5  # the half keeps a group without events finite
+        log_hazard = np.log(events / (np.diff(self.expected[edges]) + 0.5))
+        return np.diff(log_hazard) / np.sqrt(1 / events[1:] + 1 / events[:-1])
+
+    def kept_apart(self, starts: list[int]) -> list[int]:
+        """Join the closest neighbours until all are `APART`."""
+        starts = list(starts)
+        while starts and (separation := self.separation(starts)).min() < APART:
+            del starts[int(separation.argmin())]
+        return starts
 
     def best_starts(self, max_groups: int, min_events: float) -> list[int]:
         """The grouping that loses least, exactly, by dynamic programming. Ties go to fewer."""

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from survscore.groups.levels import Levels
+from survscore.groups.levels import Levels, Merge
 from survscore.hinge.path import (
     SOLVERS,
     paths_of,
@@ -45,48 +46,64 @@ class _Problem:
         (solution,) = solve_path(self.solver, [setting], np.ones(size - 1), self.growth)
         return (size - 1 - np.flatnonzero(solution.steps))[::-1].tolist(), solution.objective
 
-    def merged(self, starts: list[int], max_groups: int) -> list[int]:
-        least = self.options.min_group_events / self.growth
-        return self.levels.merged(starts, max_groups, least)[0]
+    def tidied(self, starts: list[int], max_groups: int) -> list[int]:
+        """With small groups merged and, unless the user named the settings, close ones too."""
+        starts, _ = self.levels.merged(
+            starts, max_groups, self.options.min_group_events / self.growth
+        )
+        return self.levels.kept_apart(starts) if self.icsc is _DEFAULT else starts
+
+
+class _Candidate(NamedTuple):
+    setting: Setting
+    starts: list[int]
+    loss: float
 
 
 def fit_micsc(
     level: np.ndarray, size: int, sample: Sample, options: Options
-) -> tuple[list[int], Search]:
-    """A grouping of the `size` levels, before small groups are merged."""
+) -> tuple[list[int], list[Merge], Search]:
+    """Where the groups start among the `size` levels, and the small ones that were merged.
+
+    The choice is made on the whole sample, since that of one cross-validation is mostly noise.
+    """
     sample = replace(sample, values={"level": level})
-    plan = Plan.of(sample, options)
     pose = partial(_Problem, size=size, options=options, n=len(sample))
-    pilot = pose(plan.sample)
-    tried = _distinct_groupings(pilot)
-    settings, n_groups = [t[0] for t in tried], np.array([t[1] for t in tried])
-    scores = plan.scores(partial(_held_out_groups, pose, settings), Run())
-    mean = scores.mean(axis=1)
-    # With few events the folds are noisy, so the whole sample must not speak against the choice.
-    loss = np.array([t[2] for t in tried])
-    coarse = loss > loss.min() + 2 * CLOSE
-    chosen = int(np.lexsort((-mean, n_groups, coarse, mean < mean.max() - CLOSE))[0])
-    columns = dict(zip(Setting._fields, np.array(settings).T, strict=True))
-    tuning = plan.tuning({**columns, "groups": n_groups}, scores, chosen)
-    # The pilot's thresholds stand, so that the number of groups is the one that was chosen.
-    starts, objective = pilot.solve(settings[chosen])
-    return starts, Search(settings[chosen]._asdict(), tuning, objective, plan.cautions)
+    problem = pose(sample)
+    tried = _distinct_groupings(problem)
+    n_groups, loss = np.array([len(t.starts) + 1 for t in tried]), np.array([t.loss for t in tried])
+    chosen = int(np.lexsort((loss, n_groups, loss > loss.min() + CLOSE))[0])
+    setting, starts, _ = tried[chosen]
+    unmerged, objective = problem.solve(setting)
+    _, merges = problem.levels.merged(unmerged, options.max_groups, options.min_group_events)
+    search = Search(setting._asdict(), None, objective)
+    if options.method is None:  # there was no step 1, so this is the search that the user sees
+        plan, settings = Plan.of(sample, options), [candidate.setting for candidate in tried]
+        scores = plan.scores(partial(_held_out_groups, pose, settings), Run())
+        columns = dict(zip(Setting._fields, np.array(settings).T, strict=True))
+        tuning = plan.tuning({**columns, "groups": n_groups}, scores, chosen)
+        search = replace(search, tuning=tuning, cautions=plan.cautions)
+    return starts, merges, search
 
 
-def _distinct_groupings(problem: _Problem) -> list[tuple[Setting, int, float]]:
-    """For each different grouping along the paths, a setting, its size, and its loss of C."""
+def _distinct_groupings(problem: _Problem) -> list[_Candidate]:
+    """For each different grouping along the paths, the middle one of the settings that give it."""
     icsc, most = problem.icsc, problem.options.max_groups
     tried = []
     for path in paths_of(icsc, problem.program, _RATIO, _LENGTH, problem.growth):
         found: dict[tuple[int, ...], list[Setting]] = {}
         for setting in path:
-            starts = problem.merged(problem.solve(setting)[0], problem.levels.size)
-            found.setdefault(tuple(starts), []).append(setting)
-            if len(starts) >= most and not icsc.mu:
+            unmerged = problem.solve(setting)[0]
+            found.setdefault(tuple(problem.tidied(unmerged, most)), []).append(setting)
+            large, _ = problem.levels.merged(
+                unmerged, len(unmerged) + 1, problem.options.min_group_events
+            )
+            if len(large) >= most and not icsc.mu:
                 break
-        for key, same in found.items():
-            starts = problem.merged(list(key), most)
-            tried.append((same[len(same) // 2], len(starts) + 1, problem.levels.cost(starts)))
+        for starts, same in found.items():
+            tried.append(
+                _Candidate(same[len(same) // 2], [*starts], problem.levels.cost([*starts]))
+            )
     return tried
 
 
@@ -95,5 +112,5 @@ def _held_out_groups(
 ) -> Iterator[np.ndarray]:
     problem = pose(train)
     for setting in settings:
-        starts = problem.merged(problem.solve(setting)[0], problem.options.max_groups)
+        starts = problem.tidied(problem.solve(setting)[0], problem.options.max_groups)
         yield np.searchsorted(starts, test.values["level"], "right")

@@ -79,6 +79,14 @@ class Methods:
                 f"A smooth additive index was fitted with a squared hinge loss over all comparable "
                 f"pairs {self.cite('pairs')} and reduced by least squares to {limit}."
             )
+        chosen = self.fit.model.rule_search.settings
+        if "solutions" in chosen:
+            return (
+                f"An interval coded score {self.cite('ics')} was fitted on round thresholds with a "
+                f"total-variation penalty. The mean of {chosen['solutions']} solutions, at several "
+                f"penalties and quantiles of survival time, was reduced by least squares to "
+                f"{limit}."
+            )
         return (
             f"An interval coded score {self.cite('ics')} was fitted on round thresholds with a "
             f"total-variation penalty ({w.assignments(self.fit.model.rule_search.settings)}) and "
@@ -106,6 +114,12 @@ class Methods:
         part = f" on a random {tuning.n_rows:,} patients" * (
             tuning.n_rows < self.fit.record.cohort.n
         )
+        if self.fit.model.rule_search.by_size:
+            return [
+                f"The score took all the steps allowed, unless the data showed no signal or a "
+                f"clear end to it. Each size was checked by {tuning.scores.shape[1]}-fold "
+                f"cross-validation of Harrell's C {self.cite('harrell')}{part}."
+            ]
         best = tuning.estimate >= tuning.scores.mean(axis=1).max() - 1e-9
         which = "The best" if best else "The smallest model that came close to the best"
         return [

@@ -1,139 +1,138 @@
-"""ICSc, eq. 3 and 4: the hinge program on the interval coding, tuned within the step budget."""
+"""ICSc, eq. 3 and 4: the mean of many solutions, or the one at the settings that the user names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from survscore.hinge.path import (
-    SOLVERS,
-    default_quantiles,
-    paths_of,
-    solve_path,
-)
-from survscore.hinge.program import Program, Setting, Solution, on_scale
+from survscore.hinge.path import default_quantiles, paths_of
+from survscore.hinge.program import Setting, Solution
 from survscore.inputs.options import ICSc, Run, ScoreOptions
 from survscore.inputs.sample import Sample
-from survscore.score.coding import Coding
 from survscore.score.constraints import with_missing
+from survscore.score.icsc_problem import Problem, Trial
 from survscore.score.rounding import Rounding
-from survscore.score.selection import Candidates, Choice
+from survscore.score.size import best_setting, choose_size, sizes_of
 from survscore.tuning.plan import Plan
 from survscore.tuning.search import Search
-from survscore.tuning.size import best_size
 
-PARTS = 10
-_RATIO, _LENGTH, _LONGEST_DELAY = 1.5, 13, 30  # of the default path of mu
+Pose = Callable[[Sample], Problem]
 
-
-class _Problem:
-    """Eq. 3 on one sample, standing for a whole sample of `n` rows."""
-
-    def __init__(
-        self, sample: Sample, icsc: ICSc, options: ScoreOptions, missing: list[str], n: int
-    ) -> None:
-        self.sample, self.options, self.growth = sample, options, n / len(sample)
-        self.coding = Coding.learn(sample, PARTS, missing)
-        x = self.coding.matrix()
-        outcome = on_scale(sample.follow_up, icsc.time_scale)
-        self.program = Program(x, outcome, -self.coding.trends(x))
-        self.solver = SOLVERS[icsc.solver if x.n_steps else "highs"](self.program)
-        # keep() lifts the penalty from the variable's most promising step.
-        self.penalised = np.ones(x.n_steps)
-        self.kept = [v for v, bins in enumerate(self.coding.bins) if bins.variable.keep]
-        for v in self.kept:
-            steps = np.arange(
-                x.first_step[v], x.first_step[v + 1] - self.coding.bins[v].has_missing
-            )
-            if len(steps):
-                gain = self.program.entry_gain(default_quantiles(outcome)[0])
-                self.penalised[steps[gain[steps].argmax()]] = 0
-
-    def solve(self, path: Sequence[Setting]) -> list[Solution]:
-        return solve_path(self.solver, path, self.penalised, self.growth)
-
-    def steps_of(self, solution: Solution) -> tuple[Candidates, Choice]:
-        """The solution as steps on the scale of risk, with one for each variable in keep()."""
-        x = self.program.x
-        risk = -(x.basis @ solution.steps)
-        candidates = Candidates(self.coding, risk, self.options.max_variables)
-        choice = candidates.own_steps()
-        parts = self.coding.split(risk)
-        idle = [v for v in self.kept if np.ptp(parts[v][:-1]) == 0]
-        if not idle:
-            return candidates, choice
-        # Even unpenalised, its step stayed at 0. A trace of the crude trend gives it a direction.
-        crude = -self.sample.follow_up.pairs.hinge(np.zeros(len(self.sample))).gradient
-        pull = self.coding.split(x.per_cell(crude) / np.maximum(x.per_cell(np.ones(len(crude))), 1))
-        for v in idle:
-            parts[v][:-1] += 1e-10 * pull[v][:-1] / max(np.abs(pull[v]).max(), 1e-9)
-        candidates = Candidates(self.coding, np.concatenate(parts), self.options.max_variables)
-        real = [s for s in candidates.own_steps().steps if candidates.x.variable[s] not in idle]
-        forced = [s for s in candidates.required().steps if candidates.x.variable[s] in idle]
-        return candidates, candidates.fit(real + forced)
-
-    def rounding(self, solution: Solution) -> Rounding:
-        """A solution that breaks the limits is cut down to its closest allowed steps."""
-        candidates, choice = self.steps_of(solution)
-        if not candidates.allows(choice, self.options.max_steps):
-            choice = candidates.path(self.options.max_steps)[-1]
-        return Rounding(candidates, choice)
+#: A default path of mu rises by this ratio, over this many solutions.
+_TUNED_RATIO, _TUNED_LENGTH = 1.5, 13
+_AVERAGED_RATIO, _AVERAGED_LENGTH = 2.0, 8
+_LONGEST_DELAY = 30  # settings before the first step enters
+#: The mean also takes the quantiles at these shares of the event rate, which see early events.
+_EARLY = (0.2, 0.6)
+_SPARSEST = 0.25  # it leaves out solutions with under this share of their path's most steps
+_LEAST_BUDGET = 10  # a short score is cut from the same mean as one of the usual length
 
 
 def fit_icsc(
     sample: Sample, icsc: ICSc, options: ScoreOptions, plan: Plan, run: Run
 ) -> tuple[Rounding, Search]:
-    """Settings are tuned by the cross-validated C of the rounded score."""
-    pose = partial(
-        _Problem, icsc=icsc, options=options, missing=with_missing(sample), n=len(sample)
-    )
+    pose = partial(Problem, icsc=icsc, options=options, missing=with_missing(sample), n=len(sample))
+    fit = _averaged if _leaves_all_open(icsc) else _tuned
+    rounding, search = fit(sample, icsc, pose, plan, run)
+    settings = {**search.settings, "time_scale": icsc.time_scale, "solver": icsc.solver}
+    return rounding, replace(search, settings=settings)
+
+
+def _leaves_all_open(icsc: ICSc) -> bool:
+    """Whether no program is named, no list is to be tuned, and a solution may be cut down."""
+    lists = (icsc.gamma, icsc.a, icsc.epsilon, icsc.reweightings)
+    tuned = any(isinstance(values, tuple) and len(values) > 1 for values in lists)
+    return icsc.mu is None and icsc.quantile is None and icsc.overshoot > 1 and not tuned
+
+
+def _averaged(
+    sample: Sample, icsc: ICSc, pose: Pose, plan: Plan, run: Run
+) -> tuple[Rounding, Search]:
+    """Each solution is a noisy view of one index, and their mean is steadier than the best."""
     pilot = pose(plan.sample)
-    paths = _paths(pilot, icsc)
+    options, outcome = pilot.options, pilot.program.outcome
+    early = [max(round(share * float(outcome.event.mean()), 3), 0.001) for share in _EARLY]
+    quantiles = [*early, *(q for q in default_quantiles(outcome) if q >= 0.5)]
+    most_steps = icsc.overshoot * max(options.max_steps, _LEAST_BUDGET)
+    paths = []
+    for path in _paths(pilot, replace(icsc, quantile=quantiles), _AVERAGED_RATIO, _AVERAGED_LENGTH):
+        trials = pilot.follow(path, _AVERAGED_LENGTH, most_steps)
+        paths.append([t for t in trials if t.size >= _SPARSEST * max(t.size for t in trials)])
+    settings, sizes = [[t.setting for t in path] for path in paths], sizes_of(sample, options)
+
+    problem, solved = pilot, [[trial.solution for trial in path] for path in paths]
+    if plan.sample is not sample:
+        problem = pose(sample)
+        solved = [problem.solve(path) for path in settings]
+    rungs = _cut_from_mean(problem, solved, sizes)
+    ladder = partial(_ladder, pose, settings, sizes)
+    scores, chosen = choose_size(rungs, ladder, sample, options, plan, run)
+
+    # The middle solution of the middle path stands for them all.
+    k = len(paths) // 2
+    middle, solution = settings[k][len(paths[k]) // 2], solved[k][len(paths[k]) // 2]
+    columns = {name: np.full(len(sizes), value) for name, value in middle._asdict().items()}
+    described = {"solutions": sum(map(len, paths)), **middle._asdict()}
+    tuning = plan.tuning({**columns, "steps": sizes}, scores, chosen)
+    return rungs[chosen], Search(described, tuning, solution.objective, by_size=True)
+
+
+def _ladder(
+    pose: Pose, settings: list[list[Setting]], sizes: np.ndarray, sample: Sample
+) -> list[Rounding]:
+    problem = pose(sample)
+    return _cut_from_mean(problem, [problem.solve(path) for path in settings], sizes)
+
+
+def _cut_from_mean(
+    problem: Problem, solved: list[list[Solution]], sizes: np.ndarray
+) -> list[Rounding]:
+    """Each path's mean is scaled to unit variance, so that every quantile has an equal say."""
+    risk = np.zeros(problem.program.x.first_cell[-1])
+    for path in solved:
+        mean = np.mean([problem.risk(solution) for solution in path], axis=0)
+        spread = problem.program.x.per_patient(mean).std()
+        risk += mean / spread if spread > 1e-9 else 0
+    candidates, _ = problem.candidates(risk)
+    choices = candidates.path(int(sizes[-1]))
+    return [Rounding(candidates, choices[size]) for size in sizes]
+
+
+def _tuned(sample: Sample, icsc: ICSc, pose: Pose, plan: Plan, run: Run) -> tuple[Rounding, Search]:
+    """One program, chosen by the cross-validated C of the rounded score."""
+    pilot = pose(plan.sample)
+    max_steps, paths = pilot.options.max_steps, list[list[Trial]]()
+    for path in _paths(pilot, icsc, _TUNED_RATIO, _TUNED_LENGTH):
+        if icsc.mu:
+            paths.append([pilot.trial(setting) for setting in path])
+        else:
+            paths.append(pilot.follow(path, _TUNED_LENGTH, icsc.overshoot * max_steps))
     tried = [trial for path in paths for trial in path]
-    settings = [[setting for setting, _, _ in path] for path in paths]
+    settings = [[trial.setting for trial in path] for path in paths]
     scores = plan.scores(partial(_held_out_totals, pose, settings), run)
-    sizes = np.array([min(size, options.max_steps) for _, _, size in tried])
-    chosen = best_size(scores, sizes, plan.n_events)
+    sizes = np.array([min(trial.size, max_steps) for trial in tried])
+    chosen = best_setting(scores, sizes, plan)
     setting, solution, _ = tried[chosen]
     problem = pilot
     if plan.sample is not sample:
         problem = pose(sample)
         (solution,) = problem.solve([setting])
-    columns = {name: np.array([getattr(t[0], name) for t in tried]) for name in Setting._fields}
+    columns = {
+        name: np.array([getattr(t.setting, name) for t in tried]) for name in Setting._fields
+    }
     tuning = plan.tuning({**columns, "steps": sizes}, scores, chosen)
-    described = {**setting._asdict(), "time_scale": icsc.time_scale, "solver": icsc.solver}
-    return problem.rounding(solution), Search(described, tuning, solution.objective)
+    return problem.rounding(solution), Search(setting._asdict(), tuning, solution.objective)
 
 
-def _paths(problem: _Problem, icsc: ICSc) -> list[list[tuple[Setting, Solution, int]]]:
-    """The settings worth cross-validating, each with its solution and its number of steps.
-
-    The ranking term and harsh reweighting delay the first step, so a default path keeps one
-    setting from before it, however many there are, and takes its length from there.
-    """
-    paths = []
-    for path in paths_of(icsc, problem.program, _RATIO, _LENGTH + _LONGEST_DELAY, problem.growth):
-        trials: list[tuple[Setting, Solution, int]] = []
-        for setting in path:
-            (solution,) = problem.solve([setting])
-            size = len(problem.steps_of(solution)[1].steps)
-            if trials and not icsc.mu:
-                if len(trials) == 1 and not (solution.steps * problem.penalised).any():
-                    continue
-                if size > icsc.overshoot * problem.options.max_steps:
-                    break
-            trials.append((setting, solution, size))
-            if len(trials) == _LENGTH and not icsc.mu:
-                break
-        paths.append(trials)
-    return paths
+def _paths(problem: Problem, icsc: ICSc, ratio: float, length: int) -> Iterator[list[Setting]]:
+    return paths_of(icsc, problem.program, ratio, length + _LONGEST_DELAY, problem.growth)
 
 
 def _held_out_totals(
-    pose: partial[_Problem], paths: list[list[Setting]], train: Sample, test: Sample
+    pose: Pose, paths: list[list[Setting]], train: Sample, test: Sample
 ) -> Iterator[np.ndarray]:
     problem = pose(train)
-    cells = problem.coding.cells_of(test.values)
     for path in paths:
         for solution in problem.solve(path):
-            yield problem.rounding(solution).points(problem.options.max_points)[cells].sum(axis=1)
+            yield problem.rounding(solution).totals(test, problem.options.max_points)

@@ -15,8 +15,9 @@ from survscore.intervals.thresholds import candidate_thresholds
 from survscore.score.jumps import find_jumps
 from survscore.score.points_rule import Item, PointsRule
 
-_RARE = 10  # a level with fewer patients gets no step of its own, unless its variable is kept
-_LEAST_SHARE, _LEAST_PATIENTS = 0.03, 3  # on either side of a number's threshold
+#: A cell with fewer patients than this, or in a small cohort than this share, is rare.
+_RARE, _RARE_SHARE = 10, 0.1
+_LEAST_SHARE = 0.03  # on either side of a number's threshold, where there is a choice
 _SAME_SPLIT = 0.01  # two thresholds with no more than this share between them are as one
 
 
@@ -24,8 +25,8 @@ _SAME_SPLIT = 0.01  # two thresholds with no more than this share between them a
 class Bins:
     """One variable's cells: intervals between `thresholds`, or nominal levels; then missing.
 
-    `least` is the fewest patients that a step may set apart. `jumps` marks the thresholds at which
-    the hazard clearly jumps.
+    `scored_as` gives each cell's own position, or for a rare one that of the cell whose points it
+    takes. `jumps` marks the thresholds at which the hazard clearly jumps.
     """
 
     variable: Variable
@@ -33,12 +34,16 @@ class Bins:
     counts: np.ndarray
     medians: np.ndarray
     has_missing: bool
-    least: int
+    scored_as: np.ndarray
     jumps: np.ndarray
 
     @property
     def nominal(self) -> bool:
         return _is_nominal(self.variable)
+
+    @property
+    def missing_is_rare(self) -> bool:
+        return bool(self.scored_as[-1] != len(self.counts))
 
     def block(self, steps: np.ndarray) -> np.ndarray:
         """`steps` (cells, k) with a row for the missing cell, and its own column if it is used.
@@ -48,9 +53,10 @@ class Bins:
         """
         block = np.zeros((len(steps) + 1, steps.shape[1] + self.has_missing))
         block[:-1, : steps.shape[1]] = steps
-        block[-1, : steps.shape[1]] = self.counts @ steps / max(self.counts.sum(), 1)
+        average = self.counts @ block[self.scored_as[:-1]] / max(self.counts.sum(), 1)
+        block[-1, : steps.shape[1]] = average[: steps.shape[1]]
         block[-1, steps.shape[1] :] = 1
-        return block
+        return block[self.scored_as]
 
     def item(self, values: np.ndarray) -> Item | None:
         """The card's entry for these cell values, with equal neighbours joined."""
@@ -111,27 +117,28 @@ def _is_nominal(variable: Variable) -> bool:
     return variable.domain.kind == "nominal" and len(variable.domain.levels) > 2
 
 
+def fewest_patients(n: int) -> int:
+    """How many of a cohort of `n` it takes to earn points of their own."""
+    return min(_RARE, math.ceil(_RARE_SHARE * n))
+
+
 def _bins(
     variable: Variable, sample: Sample, expected: np.ndarray, parts: int, has_missing: bool
 ) -> Bins:
-    values = sample.values[variable.name]
+    values, least = sample.values[variable.name], fewest_patients(len(sample))
     known = ~np.isnan(values)
-    seen = np.sort(values[known])
-    least = max(_LEAST_PATIENTS, math.ceil(_LEAST_SHARE * len(values)))
-    if not variable.is_number or variable.domain.two_codes:
-        least, parts = min(least, _RARE), max(len(variable.domain.levels), 2)
+    seen, n_missing = np.sort(values[known]), int((~known).sum())
     if _is_nominal(variable):
         counts = np.bincount(seen.astype(np.intp), minlength=len(variable.domain.levels))
-        none = np.empty(0)
-        return Bins(variable, none, counts, none, has_missing, 1 if variable.keep else least, none)
-    if variable.cuts:
-        cuts, least = np.array(variable.cuts), 1
-        thresholds = cuts[(cuts > seen.min(initial=np.inf)) & (cuts <= seen.max(initial=-np.inf))]
-    else:
-        thresholds = candidate_thresholds(seen, parts, least)
-        for fewer in (min(least, _RARE), 1 if variable.keep else least):
-            if not len(thresholds) and fewer < least:
-                thresholds, least = candidate_thresholds(seen, parts, fewer), fewer
+        rare = np.append(counts, n_missing) < least
+        if variable.keep and (~rare[:-1]).sum() < 2:  # there is no other way to give it a point
+            rare[:-1] = False
+        # Of equally common levels, the one that the sample meets first, whatever its name.
+        met = pd.unique(values[known]).astype(np.intp)
+        commonest = met[counts[met].argmax()] if len(met) else 0
+        scored_as, none = np.where(rare, commonest, np.arange(len(rare))), np.empty(0)
+        return Bins(variable, none, counts, none, has_missing, scored_as, none)
+    thresholds = _thresholds(variable, seen, parts, len(sample))
     jumps = np.empty(0)
     if variable.is_number and len(thresholds) > 2:
         jumps = find_jumps(values[known], sample.follow_up.event[known], expected[known])
@@ -144,8 +151,34 @@ def _bins(
             thresholds = np.union1d(thresholds[distance > _SAME_SPLIT * len(seen)], jumps)
     edges = np.concatenate([[0], np.searchsorted(seen, thresholds), [len(seen)]])
     medians = seen[(edges[:-1] + edges[1:]) // 2] if len(seen) else seen
+    scored_as = np.arange(len(edges))
+    if has_missing and n_missing < least:  # as the median
+        scored_as[-1] = np.searchsorted(edges[1:-1], len(seen) // 2, "right")
     sharp = np.isin(thresholds, jumps)
-    return Bins(variable, thresholds, np.diff(edges), medians, has_missing, least, sharp)
+    return Bins(variable, thresholds, np.diff(edges), medians, has_missing, scored_as, sharp)
+
+
+def _thresholds(variable: Variable, seen: np.ndarray, parts: int, n: int) -> np.ndarray:
+    """The candidates among sorted values, in a cohort of `n`."""
+    if variable.cuts:
+        cuts = np.array(variable.cuts)
+        return cuts[(cuts > seen.min(initial=np.inf)) & (cuts <= seen.max(initial=-np.inf))]
+    least = fewest_patients(n)
+    sides = [least, 1] if variable.keep else [least]
+    if variable.is_number and not variable.domain.two_codes:
+        sides.insert(0, max(least, math.ceil(_LEAST_SHARE * n)))
+    else:
+        parts = max(len(variable.domain.levels), 2)
+    for side in sides:
+        if len(thresholds := candidate_thresholds(seen, parts, side)):
+            break
+    if variable.domain.kind == "ordered":  # a rare level in the middle joins the next above it
+        below, kept = np.searchsorted(seen, thresholds), list[int]()
+        for k in range(len(thresholds)):
+            if not kept or below[k] - below[kept[-1]] >= least:
+                kept.append(k)
+        return thresholds[kept]
+    return thresholds
 
 
 def _columns(bins: Bins, cells: np.ndarray) -> np.ndarray:
@@ -159,7 +192,7 @@ def _columns(bins: Bins, cells: np.ndarray) -> np.ndarray:
         return staircase(size)
     met = pd.unique(cells[cells < size])
     if bins.nominal:
-        return np.eye(size)[:, met[bins.counts[met] >= bins.least]]
+        return np.eye(size)[:, met[bins.scored_as[met] == met]]
     return np.eye(size)[:, met[1:]]
 
 

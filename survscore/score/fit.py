@@ -12,8 +12,7 @@ from survscore.score.constraints import check_feasible, forced_cautions
 from survscore.score.points_rule import PointsRule
 from survscore.score.rounding import Rounding
 from survscore.tuning.plan import Plan
-from survscore.tuning.search import Search
-from survscore.tuning.size import chance_caution
+from survscore.tuning.search import Search, chance_caution
 
 #: Each takes the sample, its own settings, the score's limits, the folds and how to run.
 _METHODS: dict[type, Callable[..., tuple[Rounding, Search]]] = {

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from survscore.inputs.sample import Sample
 from survscore.score.selection import Candidates, Choice
 
 #: The scan gives the tallest step from this many points up to twice the cap.
@@ -20,7 +21,7 @@ def _printed_steps(candidates: Candidates, steps: np.ndarray) -> tuple[np.ndarra
         v, missing_step = x.variable[step], candidates.missing_step[step]
         first, missing_cell = x.first_cell[v], x.first_cell[v + 1] - 1
         cells[first : missing_cell + 1, k] = x.blocks[v][:, step - x.first_step[v]]
-        if missing_step >= 0 and step != missing_step:
+        if missing_step not in (-1, step) and not candidates.coding.bins[v].missing_is_rare:
             moved[steps == missing_step, k] = cells[missing_cell, k]
             cells[missing_cell, k] = 0
     return cells, moved
@@ -71,6 +72,9 @@ class Rounding:
         if max_points is None:
             return self._by_smallest()
         return self.cells @ self._searched(max_points)
+
+    def totals(self, sample: Sample, max_points: int | None) -> np.ndarray:
+        return self.points(max_points)[self.coding.cells_of(sample.values)].sum(axis=1)
 
     def _by_smallest(self) -> np.ndarray:
         # Each variable's last cell is for missing values, and counts only if it is printed.

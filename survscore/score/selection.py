@@ -36,7 +36,7 @@ class Candidates:
         self.coding, self.cell_values = coding, cell_values
         self.max_variables = max_variables or len(coding.bins)
         parts = zip(coding.bins, coding.split(cell_values), strict=True)
-        blocks = [bins.block(_chain(bins, values[:-1])) for bins, values in parts]
+        blocks = [bins.block(_chain(bins, values[bins.scored_as[:-1]])) for bins, values in parts]
         self.x = x = IntervalMatrix.of(coding.cells, blocks)
         self.trend = coding.trends(x)
         has_missing = np.array([bins.has_missing for bins in coding.bins])
@@ -187,7 +187,5 @@ def _chain(bins: Bins, values: np.ndarray) -> np.ndarray:
     order = np.argsort(values, kind="stable") if bins.nominal else np.arange(len(values))
     steps = np.argsort(order)[:, None] >= np.arange(1, len(values))
     if bins.nominal:
-        above = bins.counts @ steps
-        wide = np.minimum(above, bins.counts.sum() - above) >= bins.least
-        steps = steps[:, wide & (np.diff(values[order]) > 1e-12)]
+        steps = steps[:, np.diff(values[order]) > 1e-12]
     return steps.astype(float)

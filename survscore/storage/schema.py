@@ -80,7 +80,9 @@ KINDS = (
     ),
     _kind("earlier_cohort", Origin, "groups tables"),
     # How it was made
-    _kind("search", Search, "", settings={}, tuning=None, objective=None, cautions=[]),
+    _kind(
+        "search", Search, "", settings={}, tuning=None, objective=None, cautions=[], by_size=False
+    ),
     _kind("tuning", Tuning, "candidates scores chosen n_rows n_events"),
     _kind(
         "record",

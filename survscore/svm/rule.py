@@ -16,8 +16,7 @@ from survscore.svm.kernels import check_precomputed
 from survscore.svm.machine import Machine, fit_machines
 from survscore.tuning.folds import TUNING_ROWS
 from survscore.tuning.plan import Plan
-from survscore.tuning.search import Search
-from survscore.tuning.size import chance_caution
+from survscore.tuning.search import Search, chance_caution
 
 #: A kernel's cost grows with the cube of the rows, so its alpha is tuned on at most this many.
 KERNEL_TUNING_ROWS = 600

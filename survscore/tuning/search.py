@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+_CLEAR = 3  # standard errors above chance; not two, since the setting is often the best of many
+_NOISE = 0.3  # about the standard error of C on pure noise, times the root of the events
+
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
@@ -29,12 +32,28 @@ class Tuning:
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """What step 1 tried and settled on."""
+    """What a step tried and settled on. `by_size` means that only the number of steps was open."""
 
     settings: dict[str, float | str] = field(default_factory=dict)
     tuning: Tuning | None = None
     objective: float | None = None
     cautions: tuple[str, ...] = ()
+    by_size: bool = False
+
+
+def beats_chance(scores: np.ndarray, n_events: int) -> bool:
+    """A few folds can agree by luck, so the error is at least about that of C on pure noise."""
+    error = max(standard_error(scores), _NOISE / np.sqrt(n_events))
+    return bool(scores.mean() - 0.5 > _CLEAR * error)
+
+
+def chance_caution(tuning: Tuning | None) -> tuple[str, ...]:
+    if tuning is None or beats_chance(tuning.scores[tuning.chosen], tuning.n_events):
+        return ()
+    return (
+        f"The cross-validated C, {tuning.estimate:.3f}, is not clearly above 0.5: these predictors "
+        f"may carry little or no information on the outcome.",
+    )
 
 
 def standard_error(scores: np.ndarray) -> np.ndarray:

@@ -195,7 +195,9 @@ def discrimination(fit: Developed) -> Grid:
     if tuning is not None:
         rows.append([name, "cross-validated", w.fixed(tuning.estimate)])
         notes.append(
-            "The cross-validated C also chose the settings; bootstrap() corrects for that."
+            "Each fold learned its own score of this size; bootstrap() also repeats that choice."
+            if fit.model.rule_search.by_size
+            else "The cross-validated C also chose the settings; bootstrap() corrects for that."
         )
     rows.append(["Risk groups", "apparent", w.estimate(fit.record.group_concordance)])
     return Grid(
@@ -264,20 +266,22 @@ def settings(fit: Developed) -> Bullets:
     model, options = fit.model, fit.record.options
     lines = []
     if model.rule_search.settings:
-        lines.append(f"{fit.rule.name}: {w.assignments(model.rule_search.settings)}.")
+        chosen, mean = dict(model.rule_search.settings), ""
+        if "solutions" in chosen:
+            mean = f"the mean of {chosen.pop('solutions')} solutions, of which the middle one has "
+        lines.append(f"{fit.rule.name}: {mean}{w.assignments(chosen)}.")
     if tuning := model.rule_search.tuning:
         tried, folds = tuning.scores.shape
         part = f" on a random {tuning.n_rows:,} of the patients" * (
             tuning.n_rows < fit.record.cohort.n
         )
+        what = "size" if model.rule_search.by_size else "setting"
         lines.append(
-            f"Tuning: {counted(tried, 'setting')}, {folds}-fold cross-validation{part}, "
+            f"Tuning: {counted(tried, what)}, {folds}-fold cross-validation{part}, "
             f"seed {options.seed}."
         )
-    chosen = (
-        f" ({w.assignments(model.group_search.settings)})" if model.group_search.settings else ""
-    )
-    lines.append(f"Groups: {w.grouping(options)}{chosen}.")
+    how = f" ({w.assignments(model.group_search.settings)})" if model.group_search.settings else ""
+    lines.append(f"Groups: {w.grouping(options)}{how}.")
     smooth = model.curves.smooth
     lines.append(
         f"Curves: ordered {options.order}; RBF width = {smooth.width:g}, gamma = {smooth.gamma:g}."

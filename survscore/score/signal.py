@@ -1,0 +1,46 @@
+"""One test of whether the predictors carry any signal at all. It uses no folds.
+
+It is a global score test. With u the log-rank scores of a few standardised columns per variable,
+the statistic is |u|², which is most powerful against many small effects. Under the null hypothesis
+it is a weighted sum of chi-squared variables, which is matched to one by its first three moments.
+"""
+
+import numpy as np
+import scipy
+
+from survscore.inputs.sample import Sample
+from survscore.inputs.variables import Variable
+
+_BEND = 0.5  # a bend is expected to be about half as large as a trend
+
+
+def signal_p_value(sample: Sample) -> float:
+    follow_up = sample.follow_up
+    x = np.hstack([_columns(v, sample.values[v.name]) for v in sample.variables])
+    residual = follow_up.event - follow_up.expected_events()
+    x -= x.mean(axis=0)
+    statistic = np.sum((residual @ x) ** 2)
+    # The covariance of u, were the residuals dealt to the patients at random, has these moments.
+    gram = residual.var(ddof=1) * (x.T @ x if x.shape[1] < len(x) else x @ x.T)
+    first, second, third = np.trace(gram), np.sum(gram**2), np.sum(gram @ gram * gram)
+    if second == 0:
+        return 1.0
+    df = second**3 / third**2
+    return float(scipy.special.chdtrc(df, max((statistic - first) * second / third + df, 0)))
+
+
+def _columns(variable: Variable, values: np.ndarray) -> np.ndarray:
+    """A trend and a bend in the ranks, or the levels; and whether the value is missing."""
+    known = ~np.isnan(values)
+    _, position, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    if variable.domain.kind == "nominal" and len(counts) > 2:
+        columns = np.sqrt(2) * np.eye(len(counts))[position]
+    else:
+        rank = ((counts.cumsum() - counts / 2) / known.sum())[position, None]
+        columns = np.sqrt(12) * (rank - 0.5)
+        if len(counts) > 2:
+            columns = np.hstack([columns, _BEND * np.sqrt(5) / 2 * columns**2])
+    filled = np.zeros((len(values), columns.shape[1] + 1))
+    filled[known, :-1] = columns - columns.sum(axis=0) / max(len(columns), 1)
+    filled[~known, -1] = 2
+    return filled if not known.all() else filled[:, :-1]
