@@ -79,7 +79,14 @@ def report(splits: Iterable[Split]) -> None:
     table.columns = pd.MultiIndex.from_tuples(table.columns)
     table.loc["mean"] = table.mean()
     print(table["C"].to_markdown(floatfmt=".4f"), end="\n\n")
-    print(table.loc["mean"].drop("C").unstack(0).to_markdown(floatfmt=".4f"), end="\n\n")
+    print(
+        table.loc["mean"]
+        .unstack(0)
+        .drop(columns="C")
+        .dropna(how="all")
+        .to_markdown(floatfmt=".4f"),
+        end="\n\n",
+    )
 
 
 def sixteen() -> None:

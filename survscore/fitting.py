@@ -6,6 +6,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 import pandas as pd
 
+from survscore.curves.cautions import curve_cautions
 from survscore.curves.family import fit_curves
 from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
@@ -19,7 +20,7 @@ from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import ICSc, Options, Run, ScoreOptions, SvmOptions
 from survscore.inputs.outcome import Outcome, read_vectors
 from survscore.inputs.sample import Sample, learn_sample
-from survscore.model.frames import warn_of_unknown
+from survscore.model.frames import warn_of_late
 from survscore.model.given import GivenRule
 from survscore.model.labels import Labels
 from survscore.model.model import sample_for
@@ -278,7 +279,8 @@ def ordered_survival(
     follow_up, group = follow_up.take(rows).renumbered(), column.values[rows].astype(np.intp)
     solver = checks.one_of("solver", solver, ["direct", "cvxpy"])
     curves = fit_curves(follow_up, group, options, solver)
-    return OrderedSurvival(curves, Overlay.of_curves(curves, follow_up, group), column.levels)
+    overlay = Overlay.of_curves(curves, follow_up, group)
+    return OrderedSurvival(curves, overlay, column.levels, tuple(curve_cautions(curves, order)))
 
 
 def load(path: PathLike, *, data: Any = None) -> ScoreFit | SvmFit | Fit | Scorecard:
@@ -319,7 +321,7 @@ def _fitted(
     kind: type[Result], procedure: Procedure, sample: Sample, labels: Labels, run: Run = QUIETLY
 ) -> Result:
     fit = procedure.develop(sample, labels, run)
-    warn_of_unknown(fit.model.horizons, fit.model.horizons[:, None] > fit.model.risk.last_time)
+    warn_of_late(fit.model, fit.model.horizons)
     return kind(fit, sample)
 
 

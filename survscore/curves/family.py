@@ -14,6 +14,10 @@ from survscore.survival.life_table import LifeTable
 
 _LEFT_BY_HORIZON = 0.8  # the share of the patients who may have left by the later default horizon
 _EARLY_EVENTS = 5  # the earlier one is dropped if fewer events precede it
+#: Order was forced where it moved a curve by this much survival, and by so many standard errors.
+MOVED, _MOVED_ERRORS = 0.03, 1.5
+#: A bound on survival this low says nearly all that there is to say, and is judged as a prediction.
+TIGHT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +63,31 @@ class Curves:
         else:
             survival = self.steps.at(times) if kind == "step" else self.smooth.at(times)
         return np.where(times[:, None] <= self.steps.ends, survival, np.nan)
+
+    def bounds(self, times: np.ndarray) -> np.ndarray:
+        """The most that survival can be where only this group's follow-up has ended; else NaN."""
+        ends = self.steps.ends
+        last = self.steps.at(ends).diagonal()
+        survival = self.survival(times)
+        ended = np.isnan(survival) & (times[:, None] <= ends.max())
+        # Nor can it be above that of a group with less risk.
+        return np.where(ended, np.fmin.accumulate(np.where(ended, last, survival), axis=1), np.nan)
+
+    def judged(self, times: np.ndarray) -> np.ndarray:
+        """Survival as a study judges it: a tight bound stands in where it is unknown."""
+        bounds = self.bounds(times)
+        return np.where(bounds <= TIGHT, bounds, self.survival(times))
+
+    def thin(self, times: np.ndarray) -> np.ndarray:
+        return np.column_stack([table.thin(times) for table in self.tables])
+
+    def forced(self, times: np.ndarray) -> np.ndarray:
+        """Where keeping the order moved a curve clearly away from what was observed."""
+        step, observed = self.survival(times, "step"), self.survival(times, "km")
+        greenwood = observed**2 * np.column_stack([t.log_variance(times) for t in self.tables])
+        # Greenwood's variance vanishes at 0 and 1, where the binomial one takes over.
+        error = np.sqrt(np.fmax(greenwood, step * (1 - step) / [t.n for t in self.tables]))
+        return np.abs(step - observed) > np.maximum(MOVED, _MOVED_ERRORS * error)
 
 
 def fit_curves(

@@ -60,6 +60,7 @@ class RiskModel:
     periods: tuple[Period, ...]
     sign: int
     last_time: float
+    well_followed: float
 
     @property
     def flat(self) -> bool:
@@ -96,7 +97,7 @@ def fit_risk(index: np.ndarray, sign: int, follow_up: FollowUp) -> RiskModel:
         ends = itertools.pairwise([-np.inf, *inner, np.inf])
         choices.append([_period(risk, follow_up, start, stop) for start, stop in ends])
     best = max(choices, key=lambda periods: sum(period.merit for period in periods))
-    return RiskModel(tuple(best), sign, follow_up.last_time)
+    return RiskModel(tuple(best), sign, follow_up.last_time, follow_up.well_followed)
 
 
 def _period(risk: np.ndarray, follow_up: FollowUp, start: float, stop: float) -> Period:

@@ -17,7 +17,7 @@ _GRID, _FINE = 30, 200  # times at which eq. 13 is solved, and at which its curv
 _CLEAR = 3  # standard errors over the folds, whose statistics rest on a few patients each
 #: A smoother may stray from the steps by this much, plus so many standard errors.
 _SLACK, _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE = 0.01, 0.7, 1.3
-_WIDTHS, _GAMMAS = (0.4, 0.2, 0.1, 0.05), (1e2, 1e4)
+_WIDTHS, _GAMMAS = (0.4, 0.2, 0.1, 0.05), (1e4, 1e2)  # in order of preference
 
 
 @dataclass(frozen=True, eq=False)

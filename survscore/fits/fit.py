@@ -144,7 +144,7 @@ class Fit(Printable):
             `lower_<time>` and `upper_<time>`.
         """
         times = self._horizons(times)
-        frames.warn_of_unknown(times, times[:, None] > self._fit.model.risk.last_time)
+        frames.warn_of_late(self._fit.model, times)
         return frames.risk_frame(self._fit, times)
 
     def summary(self) -> Summary:

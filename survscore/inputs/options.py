@@ -19,6 +19,9 @@ def _freeze(settings: object, **values: Any) -> None:
 class ICSc:
     """Settings of the interval coded score, eq. 3. A value fixes a setting and a list tunes it.
 
+    While `mu` and `quantile` are open and nothing is listed, a score is cut from the mean of many
+    solutions. Otherwise it comes from one.
+
     Parameters
     ----------
     gamma : float, list or "mu"
@@ -30,8 +33,8 @@ class ICSc:
     reweightings : int or list
         The most reweightings; they stop once the set of steps settles.
     quantile : float or list, optional
-        The quantile of survival time that is fitted; 0.5 is the paper. By default it is tuned
-        between 0.5 and half the share of patients with an event.
+        The quantile of survival time that is fitted; 0.5 is the paper. By default, 0.5 and lower
+        ones that are tied to the share of patients with an event.
     overshoot : float
         The default path of `mu` runs until a solution has this many times `max_steps` steps. One
         with too many is cut down to its closest `max_steps`; with 1, none is.

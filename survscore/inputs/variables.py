@@ -106,23 +106,34 @@ def raw_columns(expressions: Iterable[str], table: pd.DataFrame) -> dict[str, Co
     return {name: read_column(find_column(table, name), name) for name in names}
 
 
-def read_values(variables: Sequence[Variable], table: pd.DataFrame) -> Values:
-    """Replay `variables` on a new table. Every row stays, and none depends on another."""
+def read_sources(
+    variables: Sequence[Variable], table: pd.DataFrame, *, quietly: bool = False
+) -> dict[str, Column]:
+    """The columns that `variables` need, in the terms of the development table."""
     columns = raw_columns((variable.expression for variable in variables), table)
     for source in sources_of(variables):
         column = columns[source.name] = source.domain.conform(columns[source.name])
         low, high = source.domain.low, source.domain.high
-        if source.domain.two_codes:
+        if source.domain.two_codes and not quietly:
             other = column.values[(column.values < low) | (column.values > high)]
             if len(other):
                 warn(
                     f"Column '{source.name}' was {low:g} or {high:g} at fitting, but now has "
                     f"{listed(np.unique(other).tolist())}. Check that it is coded the same way."
                 )
+    return columns
+
+
+def values_from(variables: Iterable[Variable], columns: dict[str, Column], n: int) -> Values:
     values = {}
     for variable in variables:
-        column = computed(variable.expression, columns, len(table))
+        column = computed(variable.expression, columns, n)
         values[variable.name] = (
             column.values if variable.is_number else column.codes_in(variable.domain.levels)
         )
     return values
+
+
+def read_values(variables: Sequence[Variable], table: pd.DataFrame) -> Values:
+    """Replay `variables` on a new table. Every row stays, and none depends on another."""
+    return values_from(variables, read_sources(variables, table), len(table))

@@ -8,6 +8,8 @@ from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
 
 _GND_EVENTS = 5
+#: Columns of a calibration table that are for printing: risk is at least this where it is unknown.
+BOUNDS = ["least_observed", "least_predicted"]
 
 
 def hazard_ratios(follow_up: FollowUp, group: np.ndarray, n_groups: int) -> tuple[Estimate, ...]:
@@ -50,11 +52,15 @@ def risk_quantiles(risk: np.ndarray, count: int = 10) -> np.ndarray:
 
 
 def calibration_by_group(horizon: Horizon, risk: np.ndarray, group: np.ndarray) -> pd.DataFrame:
-    """Mean predicted and Kaplan-Meier risk in each group that has patients, numbered from 1."""
+    """Mean predicted and observed risk in each group that has patients, numbered from 1.
+
+    Where a group's follow-up has ended, `least_observed` is the bound that is known.
+    """
     rows = []
     for g in np.unique(group):
         inside = group == g
-        time, observed = horizon.exits.time[inside], horizon.observed_in(inside)
+        time, table = horizon.exits.time[inside], horizon.life_table(inside)
+        observed = table.risk(horizon.at)
         rows.append(
             {
                 "time": horizon.at,
@@ -67,16 +73,19 @@ def calibration_by_group(horizon: Horizon, risk: np.ndarray, group: np.ndarray) 
                 "se": observed.se,
                 "lower": observed.lower,
                 "upper": observed.upper,
+                "least_observed": 1 - table.bound(np.array([horizon.at]))[0],
             }
         )
     return pd.DataFrame(rows)
 
 
-def hosmer_lemeshow(table: pd.DataFrame) -> float:
-    """The statistic of a `calibration_by_group` table, with Kaplan-Meier as the observed risk."""
+def hosmer_lemeshow(table: pd.DataFrame) -> tuple[float, int]:
+    """The statistic of a `calibration_by_group` table, and how many groups it could judge."""
+    table = table.dropna(subset=["observed", "predicted"])
     predicted = table["predicted"].where(table["predicted"].between(0, 1, "neither"))
     terms = table["n"] * (table["observed"] - predicted) ** 2 / (predicted * (1 - predicted))
-    return float(terms.sum(skipna=False))
+    terms[table["observed"] == table["predicted"]] = 0.0
+    return float(terms.sum(skipna=False, min_count=1)), len(table)
 
 
 def greenwood_nam_dagostino(horizon: Horizon, risk: np.ndarray, group: np.ndarray) -> ChiSquare:
@@ -85,6 +94,8 @@ def greenwood_nam_dagostino(horizon: Horizon, risk: np.ndarray, group: np.ndarra
     Greenwood's variance is too small where events or survivors are few, so such a group first
     joins its neighbour.
     """
+    horizon, told = horizon.where_known(risk)
+    risk, group = risk[told], group[told]
     if obstacle := horizon.obstacle(risk):
         return ChiSquare.undefined(obstacle)
     joined, label, cases, controls = np.zeros(len(group), dtype=int), 0, 0, 0

@@ -145,7 +145,7 @@ def net_benefits(
         treated, odds = risk > threshold, threshold / (1 - threshold)
         size = int(treated.sum())
         if size not in by_size:
-            by_size[size] = horizon.observed_in(treated)
+            by_size[size] = horizon.life_table(treated).risk(horizon.at)
         observed, share = by_size[size], size / len(risk)
         if obstacle or np.isnan(observed.estimate):
             yield Estimate.undefined(obstacle or "nobody above the threshold reached the horizon")

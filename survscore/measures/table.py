@@ -30,6 +30,14 @@ class Predictions:
         return self.follow_up.at(self.at)
 
     @cached_property
+    def told(self) -> "Predictions":
+        """Those patients who were given a risk, if any were."""
+        horizon, rows = self.horizon.where_known(self.risk)
+        if horizon is self.horizon:
+            return self
+        return Predictions(self.follow_up.take(rows), self.order[rows], self.risk[rows], self.at)
+
+    @cached_property
     def gaps(self) -> dict[str, Estimate]:
         return calibration.CalibrationCurve(self.horizon, self.risk).gaps()
 
@@ -120,4 +128,5 @@ def measured(
 def _rows(said: Predictions, measures: Sequence[Measure]) -> Iterator[dict[str, object]]:
     for measure in measures:
         if measure.timed != np.isnan(said.at):
-            yield {"metric": measure.name, "time": said.at, **asdict(measure.function(said))}
+            estimate = measure.function(said.told if measure.needs_risk else said)
+            yield {"metric": measure.name, "time": said.at, **asdict(estimate)}

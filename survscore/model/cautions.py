@@ -1,25 +1,26 @@
 """What a reader should know about a fit or a validation, as plain sentences."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import scipy
 
+from survscore.curves.cautions import curve_cautions
+from survscore.curves.family import TIGHT
 from survscore.errors import counted, listed
-from survscore.inputs.options import Options
+from survscore.inputs.options import Options, ScoreOptions
 from survscore.inputs.sample import Sample
 from survscore.model.model import Model
 from survscore.rule import Rule
+from survscore.score.rare import rare_cell_cautions
+from survscore.survival.exits import FEW
 
-_THIN = 10  # patients at risk, or events, below which a group's figure is shaky
 _FEW_EVENTS, _EVENTS_TO_VALIDATE = 50, 100
 _MANY_DROPPED = _MANY_OUTSIDE = 0.1  # shares of a cohort
 _OTHER_UNIT = 4  # median event times that differ by this factor may be in different units
-_POOLED = 0.03  # in survival: how far ordering may move a curve without a word
-#: The same for smoothing, which also gets so many times 1 / sqrt(patients).
-_SMOOTHED, _SMOOTHED_BY_SIZE = 0.02, 0.7
+#: A group is too wide if this share of its patients have a risk of their own this far from its.
+_WIDE_SHARE, _WIDE = 0.1, 0.15
 #: A level is rare up to this many patients and this share, and misjudged at this p-value.
 _RARE, _RARE_SHARE, _MISJUDGED = 30, 0.1, 0.0005
 
@@ -44,43 +45,34 @@ def development_cautions(model: Model, sample: Sample, options: Options) -> Iter
         )
     if events < _FEW_EVENTS:
         yield f"With only {counted(events, 'event')}, another sample could give other results."
+    if isinstance(options.method, ScoreOptions):
+        yield from rare_cell_cautions(rule, sample)
     yield from _misjudged_levels(model, sample)
     yield from model.group_search.cautions
-    yield from _horizon_cautions(model, sample, options.order)
+    yield from _wide_groups(model, sample)
+    yield from curve_cautions(model.curves, options.order)
 
 
-def _horizon_cautions(model: Model, sample: Sample, order: str) -> Iterator[str]:
-    moved = "Kaplan-Meier curves cross, so {} had to be pooled with a neighbour"
-    if order == "jumps":
-        moved = "order='jumps' moved the curve of {} away from Kaplan-Meier"
-    group = model.groups.assign(model.rule.index(sample))
-    sizes = np.array([table.n for table in model.curves.tables])
-    curves = [model.curves.survival(model.horizons, kind) for kind in ("smooth", "step", "km")]
-    times: dict[str, list[float]] = defaultdict(list)
-    for time, smooth, step, km in zip(model.horizons, *curves, strict=True):
-        at_risk = np.bincount(group[sample.follow_up.time >= time], minlength=len(km))
-        for affected, text in (
-            (np.isnan(km), "the follow-up of {} has ended, so survival is missing"),
-            (
-                (at_risk < _THIN) & (km > 0),
-                f"fewer than {_THIN} patients of {{}} are still followed",
-            ),
-            (np.abs(step - km) > _POOLED, moved),
-            (
-                np.abs(smooth - step) > _SMOOTHED + _SMOOTHED_BY_SIZE / np.sqrt(sizes),
-                "the smooth curve of {} is far from its steps",
-            ),
-        ):
-            if affected.any():
-                numbers = (np.flatnonzero(affected) + 1).tolist()
-                who = f"group{'s' * (len(numbers) > 1)} {listed(numbers, 20)}"
-                times[text.format(who)].append(float(time))
-    for text, found in times.items():
-        yield f"At time{'s' * (len(found) > 1)} {listed(found)}, {text}."
+def _wide_groups(model: Model, sample: Sample) -> Iterator[str]:
+    """Name the group and horizon at which one figure for all is furthest from the patients' own."""
+    index = model.rule.index(sample)
+    group, own = model.groups.assign(index), model.risk.survival(index, model.horizons)
+    found = []
+    for (k, g), shared in np.ndenumerate(model.curves.survival(model.horizons)):
+        gap = np.quantile(np.abs(own[group == g, k] - shared), 1 - _WIDE_SHARE)
+        if gap > _WIDE:
+            found.append((gap, k, g))
+    if found:
+        _, k, g = max(found)
+        low, high = np.quantile(1 - own[group == g, k], [0.05, 0.95])
+        yield (
+            f"At time {model.horizons[k]:g}, group {g + 1} spans very different risks: {low:.2f} "
+            f"to {high:.2f} by {model.rule.noun}. For one patient, use predict(by='points')."
+        )
 
 
 def _misjudged_levels(model: Model, sample: Sample) -> Iterator[str]:
-    """A rare level is shrunk towards the others, which is wrong where it clearly differs."""
+    """A small level is scored like others or shrunk towards them, though it may clearly differ."""
     index = model.rule.index(sample)
     for variable in sample.variables:
         domain, values = variable.domain, sample.values[variable.name]
@@ -129,6 +121,16 @@ def cohort_cautions(rule: Rule, sample: Sample) -> Iterator[str]:
             )
 
 
+def _judged_in_part(calibration: pd.DataFrame) -> Iterator[str]:
+    for row in calibration[calibration["least_predicted"].notna()].itertuples():
+        tight = 1 - row.least_predicted <= TIGHT
+        how = "take that bound as its prediction" if tight else "leave out its patients"
+        yield (
+            f"At time {row.time:g}, the model has only a bound for group {row.group}. The measures "
+            f"of the groups' calibration {how}."
+        )
+
+
 def validation_cautions(
     model: Model, sample: Sample, basis: str, groups: pd.DataFrame, calibration: pd.DataFrame
 ) -> Iterator[str]:
@@ -145,10 +147,11 @@ def validation_cautions(
             f"The median time of an event is {here:.4g} here and {there:.4g} in the development "
             f"cohort. Check that time has the same unit."
         )
-    for row in groups[groups["events"] < _THIN].itertuples():
+    for row in groups[groups["events"] < FEW].itertuples():
         size = f"{counted(row.n, 'patient')} and {counted(row.events, 'event')}"
         yield f"Group {row.group} has {f'only {size}' if row.n else 'no patients'} here."
-    few = calibration[(calibration["at_risk"] < _THIN) & (calibration["observed"] != 1)]
+    yield from _judged_in_part(calibration)
+    few = calibration[(calibration["at_risk"] < FEW) & (calibration["observed"] != 1)]
     for time, part in few.groupby("time"):
         who = f"group{'s' * (len(part) > 1)} {listed(part['group'], 20)}"
-        yield f"At time {time:g}, fewer than {_THIN} patients of {who} are still at risk."
+        yield f"At time {time:g}, fewer than {FEW} patients of {who} are still at risk."

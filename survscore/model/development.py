@@ -1,5 +1,6 @@
 """The record of a development cohort: its description and apparent measures."""
 
+import itertools
 from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
@@ -16,6 +17,8 @@ from survscore.model.cautions import development_cautions
 from survscore.model.model import Model
 from survscore.model.record import Cohort, Record, Tally, Trait
 from survscore.survival.estimate import Estimate
+from survscore.survival.exits import FEW
+from survscore.survival.follow_up import FollowUp
 from survscore.survival.life_table import LifeTable
 
 _PACKAGES = ("survscore", "numpy", "scipy", "pandas", "highspy", "cvxpy", "lifelines")
@@ -28,19 +31,21 @@ def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Re
         _tally(np.arange(size), cell, follow_up.event)
         for cell, size in model.rule.cells(sample.values)
     ]
+    position = np.searchsorted(values, index, "right") - 1
     return Record(
         origin=origin,
         options=options,
         intake=sample.intake,
         cohort=describe(sample, sample.variables),
         cells=tuple(cells),
-        totals=_tally(values, np.searchsorted(values, index, "right") - 1, sample.follow_up.event),
+        totals=_tally(values, position, sample.follow_up.event),
         concordance=concordance(follow_up, model.rule.risk_sign * index),
         group_concordance=concordance(follow_up, group),
         hazard_ratios=hazard_ratios(sample.follow_up, group, len(model.groups)),
         cautions=tuple(dict.fromkeys(development_cautions(model, sample, options))),
         fingerprint=sample.fingerprint(),
         versions=dict(_versions()),
+        totals_followed=_followed_on_both_sides(follow_up, position, len(values)),
     )
 
 
@@ -78,6 +83,22 @@ def group_summary(tables: Sequence[LifeTable], ratios: Sequence[Estimate]) -> pd
     ]
     limits = [name + end for name in ("median", "hazard_ratio") for end in ("", "_lower", "_upper")]
     return pd.DataFrame(rows, columns=["group", "n", "events", *limits])
+
+
+def _followed_on_both_sides(follow_up: FollowUp, position: np.ndarray, size: int) -> np.ndarray:
+    """For each position, `well_followed` of those at or below it or at or above it: the earlier."""
+    order = np.lexsort((-follow_up.time, position))
+    starts = np.searchsorted(position[order], np.arange(size + 1))
+    longest = [order[start:stop][:FEW] for start, stop in itertools.pairwise(starts)]
+    sides = []
+    for way in (1, -1):
+        rows, followed = order[:0], []
+        for own in longest[::way]:
+            rows = np.append(rows, own)
+            rows = rows[np.argsort(follow_up.time[rows])[-FEW:]]
+            followed.append(follow_up.take(rows).well_followed)
+        sides.append(followed[::way])
+    return np.min(sides, axis=0)
 
 
 def _tally(values: np.ndarray, position: np.ndarray, event: np.ndarray) -> Tally:

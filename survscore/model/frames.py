@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survscore.curves.cautions import warn_of_doubts, warn_of_unknown
 from survscore.curves.family import Curves
 from survscore.errors import listed, warn
 from survscore.inputs import checks
 from survscore.inputs.columns import level_key
-from survscore.inputs.variables import read_values
+from survscore.inputs.variables import read_sources, read_values
 from survscore.intervals.text import interval_text, number_text
 from survscore.model.labels import Labels
-from survscore.model.model import Model
+from survscore.model.model import Model, by_patient
 from survscore.model.record import Developed, Tally
 from survscore.rule import Rule
-from survscore.score.points_rule import Item, PointsRule
+from survscore.score.item import Item
+from survscore.score.points_rule import PointsRule
+from survscore.score.totals import possible_totals
+from survscore.survival.exits import FEW
 
 POINT_COLUMNS = ["variable", "condition", "lower", "upper", "levels", "points"]
 
@@ -93,20 +97,19 @@ def groups_frame(model: Model) -> pd.DataFrame:
 
 def survival_frame(curves: Curves, times: np.ndarray, kind: str) -> pd.DataFrame:
     survival = curves.survival(times, checks.one_of("kind", kind, ["smooth", "step", "km"]))
-    warn_of_unknown(times, np.isnan(survival))
+    warn_of_doubts(curves, times, kind, np.ones(survival.shape[1], dtype=bool))
     groups = pd.Index(np.arange(1, survival.shape[1] + 1), name="group")
     return pd.DataFrame(survival, pd.Index(times, name="time"), groups)
 
 
-def warn_of_unknown(times: np.ndarray, unknown: np.ndarray) -> None:
-    """`unknown` is (times, groups)."""
-    if unknown.any():
-        groups = (np.flatnonzero(unknown.any(axis=0)) + 1).tolist()
-        late = np.flatnonzero(unknown.any(axis=1))
-        whose = "" if unknown[late].all() else f" of group {listed(groups)}"
+def warn_of_late(model: Model, times: np.ndarray) -> None:
+    """Risk per total draws on the whole cohort, and is as well founded as that is followed."""
+    warn_of_unknown(times, times[:, None] > model.risk.last_time)
+    thin = (times > model.risk.well_followed) & (times <= model.risk.last_time)
+    if late := times[thin & ~np.isin(times, model.horizons)].tolist():
         warn(
-            f"Time {listed(times[late].tolist(), 3)} lies beyond the follow-up"
-            f"{whose}, so survival there is missing."
+            f"At time {listed(late, 3)}, fewer than {FEW} patients were still followed, so the "
+            f"figure is uncertain."
         )
 
 
@@ -124,13 +127,12 @@ def predictions(model: Model, table: pd.DataFrame, times: np.ndarray, by: str) -
     index, shown = index_column(model.rule, table)
     group = model.groups.assign(index)
     if by == "group":
-        survival = model.group_survival(group, times)
-        unknown = np.isnan(model.curves.survival(times))
-        if unknown.any():
-            warn_of_unknown(times, unknown & np.isin(np.arange(len(model.groups)), group))
+        survival = by_patient(model.curves.survival(times), group)
+        asked = np.bincount(group, minlength=len(model.groups) + 1)[:-1] > 0
+        warn_of_doubts(model.curves, times, "smooth", asked)
     else:
         survival = model.risk.survival(index, times)
-        warn_of_unknown(times, times[:, None] > model.risk.last_time)
+        warn_of_late(model, times)
     columns = {
         model.rule.column: shown,
         "group": pd.arrays.IntegerArray(group + 1, group == len(model.groups)),
@@ -165,6 +167,7 @@ def explanation(
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """One patient's items, and the totals that are still possible given what is missing."""
     values, rows, open_items, total = read_values(card.variables, row), [], [], 0.0
+    known = {k: c.values[0] for k, c in read_sources(card.variables, row, quietly=True).items()}
     for item in card.items:
         value = values[item.variable.name]
         cell, points = int(item.cells(value)[0]), float(item.evaluate(value)[0])
@@ -180,7 +183,7 @@ def explanation(
     frame = pd.DataFrame(rows, columns=columns, dtype=object).astype(
         dict.fromkeys(columns[3:], float)
     )
-    return frame, np.round(total + PointsRule(tuple(open_items)).possible_totals(), 9)
+    return frame, np.round(total + possible_totals(open_items, known), 9)
 
 
 def _typed(rule: Rule, values: np.ndarray) -> np.ndarray:

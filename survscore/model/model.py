@@ -62,7 +62,7 @@ class Model:
     def tuning(self) -> Tuning | None:
         return self.first_search.tuning
 
-    def group_survival(self, group: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """(patients, times) from the smooth curves; NaN for a missing group."""
-        table = np.column_stack([self.curves.survival(times), np.full(len(times), np.nan)])
-        return table.take(group, axis=1).T
+
+def by_patient(survival: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """(patients, times) from (times, groups); NaN for a missing group."""
+    return np.column_stack([survival, np.full(len(survival), np.nan)]).take(group, axis=1).T

@@ -48,7 +48,8 @@ class Record:
     """`origin` is "fitted", "given" (an index or a typed-in card) or "recalibrated".
 
     `cells` has a tally per item of a card. `totals` tallies a card's totals, or the patients from
-    each of some round values of an index up to the next.
+    each of some round values of an index up to the next. For each of those, `totals_followed` is
+    the last time with enough patients at risk both at or below it and at or above it.
     """
 
     origin: str
@@ -63,6 +64,7 @@ class Record:
     cautions: tuple[str, ...]
     fingerprint: str
     versions: dict[str, str]
+    totals_followed: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,16 @@ class Developed:
     @property
     def rule(self) -> Rule:
         return self.model.rule
+
+    def thin(self, index: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """(index, times): where risk per total rests on almost nobody, so is an extrapolation."""
+        values, followed = self.record.totals.values, self.record.totals_followed
+        if followed is None:  # an older file knows only about its groups
+            return self.model.curves.thin(times).T[self.model.groups.assign(index)]
+        padded = np.concatenate([[-np.inf], followed, [-np.inf]])
+        below = padded[np.searchsorted(values, index, "right")]
+        above = padded[np.searchsorted(values, index, "left") + 1]
+        return (times > np.minimum(below, above)[:, None]) & (times <= self.model.risk.last_time)
 
     def read(self, table: pd.DataFrame, outcome: str | None = None) -> Sample:
         """A new cohort's rows that have an outcome and an index."""

@@ -15,18 +15,20 @@ from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.pages import template
 from survscore.report.tables.score import sample
-from survscore.score.points_rule import Item, PointsRule
+from survscore.score.item import Item
+from survscore.score.points_rule import PointsRule
 
 
 def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
     sources, labels, model = sources_of(card.variables), fit.labels, fit.model
-    survival = model.curves.survival(model.horizons)
+    curves, times = model.curves, model.horizons
+    figures = curves.survival(times).T, curves.bounds(times).T, curves.thin(times).T
     data = {
         "inputs": [_input(source, card, labels) for source in sources],
         "items": [_item(item, sources, labels) for item in card.items],
         "cuts": model.groups.cuts,
         "sign": card.risk_sign,
-        "survival": [[_percentage(value) for value in column] for column in survival.T],
+        "survival": [list(map(_percentage, *own)) for own in zip(*figures, strict=True)],
     }
     page = template("calculator.html").render(
         title=title,
@@ -40,10 +42,13 @@ def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
     return page.encode()
 
 
-def _percentage(survival: float) -> str:
+def _percentage(survival: float, bound: float, thin: bool) -> str:
+    if not math.isnan(bound):
+        return f"at most {math.ceil(round(100 * bound, 6))}%"
     if math.isnan(survival):
         return "unknown (beyond follow-up)"
-    return ">99.9%" if survival >= 0.9995 else "<0.1%" if survival < 0.0005 else f"{survival:.1%}"
+    text = ">99.9%" if survival >= 0.9995 else "<0.1%" if survival < 0.0005 else f"{survival:.1%}"
+    return text + " (few patients)" * int(thin)
 
 
 def _input(source: Source, card: PointsRule, labels: Labels) -> dict[str, Any]:

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from survscore.curves.cautions import at_most
 from survscore.inputs.options import Options, SvmOptions
 from survscore.intervals.text import number_text
 from survscore.measures.table import BY_NAME
 from survscore.model.labels import Labels
 from survscore.model.record import Developed
 from survscore.survival.estimate import Estimate
+from survscore.survival.exits import FEW
 
-ABSENT = "NA"
+ABSENT, THIN = "NA", "*"
 
 
 def fixed(value: float, digits: int = 3) -> str:
@@ -30,6 +34,25 @@ def probability(value: float) -> str:
     if 0.995 <= value < 1:
         return ">0.99"
     return "<0.01" if 0 < value < 0.005 else two(value)
+
+
+def survival(
+    value: float, bound: float, thin: bool, lower: float = np.nan, upper: float = np.nan
+) -> str:
+    """A figure with its mark, or the bound that is known in its place."""
+    if math.isnan(value) and not math.isnan(bound):
+        return at_most(bound)
+    return with_limits(value, lower, upper, probability) + THIN * bool(thin)
+
+
+def survival_notes(value: np.ndarray, bound: np.ndarray, thin: np.ndarray) -> list[str]:
+    """What explains the cells that `survival` gives."""
+    notes = {
+        f"{ABSENT}: beyond follow-up.": np.isnan(value) & np.isnan(bound),
+        "At most: the group's follow-up ended earlier.": np.isnan(value) & ~np.isnan(bound),
+        f"{THIN} Fewer than {FEW} patients were still at risk.": thin,
+    }
+    return [note for note, cells in notes.items() if np.any(cells)]
 
 
 def percent(share: float) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks
+from survscore.measures.by_group import BOUNDS
 from survscore.model.record import Developed
 from survscore.report import wording
 from survscore.report.blocks import Block, Heading, cautions
@@ -32,9 +33,6 @@ class Comparison(Printable):
     hazard_ratios : DataFrame or None
         `term, variable, level, coef, se, hazard_ratio, lower, upper`. None if there is no Cox
         model, and then `cautions` says why.
-    calibration : DataFrame
-        `time, group, n, events, at_risk, predicted, observed, se, lower, upper, model, data`: risk
-        in each model's groups.
     tests : DataFrame
         `model, data, basis, time, groups, hosmer_lemeshow, gnd_p`. The Greenwood-Nam-D'Agostino
         p-value is given on new patients only.
@@ -47,13 +45,21 @@ class Comparison(Printable):
     concordance: pd.DataFrame
     differences: pd.DataFrame
     hazard_ratios: pd.DataFrame | None
-    calibration: pd.DataFrame
     tests: pd.DataFrame
     simplifying: pd.DataFrame | None
     cautions: tuple[str, ...]
     _fit: Developed
     _overlays: dict[tuple[str, str], Overlay]
     _bases: dict[str, str]
+    _calibration: pd.DataFrame
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """Risk in each model's groups.
+
+        `time, group, n, events, at_risk, predicted, observed, se, lower, upper, model, data`.
+        """
+        return self._calibration.drop(columns=BOUNDS)
 
     def plot_survival(
         self, model: str = "cox", *, data: str | None = None, ax: "Axes | None" = None
@@ -122,7 +128,7 @@ class Comparison(Printable):
             blocks.append(tables.simplifying(fit, self.simplifying))
         if self.hazard_ratios is not None:
             blocks.append(tables.hazard_ratios(fit, self.hazard_ratios))
-        calibration = self.calibration[self.calibration["data"] == data]
+        calibration = self._calibration[self._calibration["data"] == data]
         return [
             *blocks,
             tables.grouped_calibration(fit, calibration, self._bases[data], []),

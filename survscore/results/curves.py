@@ -12,7 +12,7 @@ from survscore.inputs import checks
 from survscore.inputs.columns import Level
 from survscore.model import frames
 from survscore.model.labels import Labels
-from survscore.report.blocks import Block
+from survscore.report.blocks import Block, cautions
 from survscore.report.tables import score as tables
 from survscore.results.printable import Axes, Printable
 
@@ -22,11 +22,16 @@ class OrderedSurvival(Printable):
     """Curves for groups that the user ordered. They keep their own names, lowest risk first.
 
     Tables: "groups".
+
+    Attributes
+    ----------
+    cautions : tuple of str
     """
 
     _curves: Curves
     _overlay: Overlay
     _names: tuple[Level, ...]
+    cautions: tuple[str, ...]
 
     @property
     def groups(self) -> pd.DataFrame:
@@ -71,4 +76,4 @@ class OrderedSurvival(Printable):
     def _blocks(self) -> list[Block]:
         grid = tables.curves(self._curves, Labels())
         rows = [[str(name), *row[1:]] for name, row in zip(self._names, grid.rows, strict=True)]
-        return [replace(grid, rows=rows)]
+        return [replace(grid, rows=rows), *cautions(self.cautions)]

@@ -58,7 +58,7 @@ class Summary(Printable):
         fit = self._fit
         return [
             tables.groups(fit),
-            tables.observed(fit.labels, self.kaplan_meier),
+            tables.observed(fit.model.curves, fit.labels),
             tables.group_effects(fit.labels, self.groups, "apparent"),
             tables.discrimination(fit),
         ]
@@ -100,12 +100,13 @@ class Explanation(Printable):
         model, labels = self._fit.model, self._fit.labels
         totals = range_text(self.min_points, self.max_points)
         verdict = f"{'Possible totals' if np.isnan(self.total) else 'Total'}: {totals}."
+        times, curves = model.horizons, model.curves
+        figures = np.array([curves.survival(times), curves.bounds(times), curves.thin(times)])
         for group in self.groups:
-            pairs = zip(
-                model.horizons, model.curves.survival(model.horizons)[:, group - 1], strict=True
-            )
-            survival = [f"{wording.probability(s)} at {labels.at(time)}" for time, s in pairs]
+            cells = zip(map(wording.survival, *figures[..., group - 1]), times, strict=True)
+            survival = [f"{cell} at {labels.at(time)}" for cell, time in cells]
             verdict += (
                 f" Group {group} of {len(model.groups)}: survival {wording.joined(survival)}."
             )
-        return tables.explanation(labels, self.items, verdict)
+        notes = wording.survival_notes(*figures[..., np.array(self.groups) - 1])
+        return tables.explanation(labels, self.items, " ".join([verdict, *notes]))

@@ -6,6 +6,7 @@ import pandas as pd
 
 from survscore.curves.overlay import Overlay
 from survscore.inputs import checks
+from survscore.measures.by_group import BOUNDS
 from survscore.model.labels import Labels
 from survscore.model.record import Cohort, Developed
 from survscore.report.blocks import Block, Heading, cautions
@@ -30,8 +31,6 @@ class Validation(Printable):
     groups : DataFrame
         `group, n, events, median, median_lower, median_upper, hazard_ratio, hazard_ratio_lower,
         hazard_ratio_upper`, in the new cohort.
-    calibration : DataFrame
-        `time, group, n, events, at_risk, predicted, observed, se, lower, upper`, as risks.
     net_benefit : DataFrame
         `time, model, threshold, estimate, lower, upper`, for the "index", the "groups" and
         treating "all".
@@ -46,7 +45,6 @@ class Validation(Printable):
     metrics: pd.DataFrame
     group_metrics: pd.DataFrame
     groups: pd.DataFrame
-    calibration: pd.DataFrame
     net_benefit: pd.DataFrame
     tests: pd.DataFrame
     subgroups: pd.DataFrame | None
@@ -57,6 +55,12 @@ class Validation(Printable):
     _quantiles: pd.DataFrame
     _curve: pd.DataFrame
     _overlay: Overlay
+    _calibration: pd.DataFrame
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """`time, group, n, events, at_risk, predicted, observed, se, lower, upper`, as risks."""
+        return self._calibration.drop(columns=BOUNDS)
 
     def plot_survival(self, *, ax: "Axes | None" = None) -> Axes:
         """The model's curves over the new cohort's Kaplan-Meier steps.
@@ -130,7 +134,7 @@ class Validation(Printable):
             Heading(f"Validation ({basis})"),
             tables.cohorts(labels, fit.rule.variables, cohorts),
             tables.measures(labels, measures, basis),
-            comparison.grouped_calibration(fit, self.calibration, basis, gnd),
+            comparison.grouped_calibration(fit, self._calibration, basis, gnd),
             score.group_effects(labels, self.groups, basis, log_rank),
         ]
         if self.subgroups is not None:

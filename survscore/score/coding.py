@@ -12,8 +12,9 @@ from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
 from survscore.intervals.matrix import IntervalMatrix, staircase
 from survscore.intervals.thresholds import candidate_thresholds
+from survscore.score.item import Item
 from survscore.score.jumps import find_jumps
-from survscore.score.points_rule import Item, PointsRule
+from survscore.score.points_rule import PointsRule
 
 #: A cell with fewer patients than this, or in a small cohort than this share, is rare.
 _RARE, _RARE_SHARE = 10, 0.1
@@ -152,8 +153,8 @@ def _bins(
     edges = np.concatenate([[0], np.searchsorted(seen, thresholds), [len(seen)]])
     medians = seen[(edges[:-1] + edges[1:]) // 2] if len(seen) else seen
     scored_as = np.arange(len(edges))
-    if has_missing and n_missing < least:  # as the median
-        scored_as[-1] = np.searchsorted(edges[1:-1], len(seen) // 2, "right")
+    if has_missing and n_missing < least and len(seen):
+        scored_as[-1] = np.searchsorted(thresholds, np.median(seen), "right")
     sharp = np.isin(thresholds, jumps)
     return Bins(variable, thresholds, np.diff(edges), medians, has_missing, scored_as, sharp)
 

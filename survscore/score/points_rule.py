@@ -1,71 +1,16 @@
-"""A point score: for each variable, the points of its intervals or levels."""
+"""A point score as a rule: a patient's index is the total of its items."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from survscore.errors import SurvscoreError
-from survscore.inputs import limits
 from survscore.inputs.columns import Level
 from survscore.inputs.variables import Values, Variable
 from survscore.intervals.text import range_text
 from survscore.rule import Rule
-
-
-@dataclass(frozen=True)
-class Item:
-    """One variable of a score.
-
-    A number has one entry in `points` per interval between `thresholds`, closed on the left; a
-    category has one per level. Without `missing` points, a missing value gives a missing total.
-    """
-
-    variable: Variable
-    thresholds: tuple[float, ...]
-    points: tuple[float, ...]
-    missing: float | None = None
-
-    @property
-    def choices(self) -> tuple[float, ...]:
-        return self.points if self.missing is None else (*self.points, self.missing)
-
-    @property
-    def counts(self) -> bool:
-        """Whether the rows can be read as ranges of whole numbers."""
-        return self.variable.domain.whole and all(float(t).is_integer() for t in self.thresholds)
-
-    def cells(self, values: np.ndarray) -> np.ndarray:
-        """Each value's position in `points`; one past the end if it is missing."""
-        if not self.variable.is_number:
-            return np.fmin(values, len(self.points)).astype(np.intp)
-        cells = np.isnan(values) * np.int16(len(self.points))
-        for threshold in self.thresholds:
-            cells += values >= threshold
-        return cells
-
-    def evaluate(self, values: np.ndarray) -> np.ndarray:
-        table = np.array([*self.points, np.nan if self.missing is None else self.missing], float)
-        return table.take(self.cells(values))
-
-    def rows(self) -> list[list[int]]:
-        """The cells that share each printed row, the missing one last."""
-        kind, rows = self.variable.domain.kind, list[list[int]]()
-        for cell, points in enumerate(self.points):
-            # Any nominal levels may share a row, ordered ones only with their neighbours.
-            open_rows = {"number": [], "nominal": rows}.get(kind, rows[-1:])
-            shared = [row for row in open_rows if self.points[row[0]] == points]
-            if shared:
-                shared[0].append(cell)
-            else:
-                rows.append([cell])
-        return rows if self.missing is None else [*rows, [len(self.points)]]
-
-    def row_starts(self) -> list[Level]:
-        """A number's thresholds, or the ordered levels at which a new row starts."""
-        domain = self.variable.domain
-        if domain.kind != "ordered":
-            return [] if domain.two_codes else list(self.thresholds)
-        return [domain.levels[row[0]] for row in self.rows()[1:] if row[0] < len(domain.levels)]
+from survscore.score.item import Item
+from survscore.score.totals import possible_totals
 
 
 @dataclass(frozen=True)
@@ -105,24 +50,20 @@ class PointsRule(Rule):
             total += item.evaluate(values[item.variable.name])
         return total if self.whole else np.round(total, 9)
 
-    def possible_totals(self) -> np.ndarray:
-        """Every total that the rows can add up to, sorted."""
-        totals = np.zeros(1)
-        for item in self.items:
-            totals = np.unique(np.round(np.add.outer(totals, np.unique(item.choices)), 9))
-            if len(totals) > limits.TOTALS:
-                raise SurvscoreError("The score has over a million totals. Use smaller points.")
-        return totals
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """Every total that a patient can have, sorted."""
+        return possible_totals(self.items)
 
     def landmarks(self, index: np.ndarray) -> np.ndarray:
         return np.unique(index)
 
     def listed_values(self, landmarks: np.ndarray) -> np.ndarray:
-        return self.possible_totals()
+        return np.union1d(self.totals, landmarks)
 
     def spans(self, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and the highest possible total in each interval."""
-        totals = self.possible_totals()
+        totals = self.totals
         return totals[np.searchsorted(totals, lower)], totals[np.searchsorted(totals, upper) - 1]
 
     def span_texts(self, lower: np.ndarray, upper: np.ndarray) -> list[str]:

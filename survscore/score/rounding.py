@@ -1,5 +1,7 @@
 """From the heights of chosen steps to integer points."""
 
+from functools import cache
+
 import numpy as np
 
 from survscore.inputs.sample import Sample
@@ -7,6 +9,7 @@ from survscore.score.selection import Candidates, Choice
 
 #: The scan gives the tallest step from this many points up to twice the cap.
 _LOWEST_TRIAL, _TRIALS_PER_POINT = 0.3, 24
+_NEIGHBOURS = 4  # a variable's steps are numbered in a row, and they are the correlated ones
 
 
 def _printed_steps(candidates: Candidates, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -25,6 +28,19 @@ def _printed_steps(candidates: Candidates, steps: np.ndarray) -> tuple[np.ndarra
             moved[steps == missing_step, k] = cells[missing_cell, k]
             cells[missing_cell, k] = 0
     return cells, moved
+
+
+@cache
+def _moves(n_steps: int) -> np.ndarray:
+    """A point up or down on one step, and on any two that lie close: they may offset each other."""
+    one = np.eye(n_steps)
+    pairs = [
+        one[j] + sign * one[k]
+        for j in range(n_steps)
+        for k in range(j + 1, min(j + _NEIGHBOURS, n_steps))
+        for sign in (1, -1)
+    ]
+    return np.vstack([one, *pairs, -one, *(-move for move in pairs)])
 
 
 class Rounding:
@@ -86,13 +102,13 @@ class Rounding:
         return np.round(self.cells @ np.where(weak, self.forced, heights))
 
     def _searched(self, cap: int) -> np.ndarray:
-        """Scan the multiplier, then move one step by one point while that helps."""
+        """Scan the multiplier, then move one step, or two, by one point while that helps."""
         tallest = np.linspace(_LOWEST_TRIAL, 2 * cap, _TRIALS_PER_POINT * min(cap, 20))
         trials = np.round(np.outer(tallest / np.abs(self.heights).max(), self.heights))
         trials = np.where(trials == 0, self.forced, np.clip(trials, -cap, cap))
         quality = self._quality(trials, cap)
         points, best = trials[quality.argmax()], quality.max()
-        moves = np.vstack([np.eye(len(points)), -np.eye(len(points))])
+        moves = _moves(len(points))
         while True:
             quality = self._quality(points + moves, cap)
             if quality.max() <= best:

@@ -25,8 +25,8 @@ Ladder = Callable[[Sample], list[Rounding]]
 #: show less than pure noise does on average, and it keeps none.
 _FAINT, _ABSENT, _TINY = 0.2, 0.5, 3
 #: In chi-squared, a clear end is a step of five standard errors after which all further ones
-#: together add no more than the best of many useless thresholds does.
-_LAST_STEP, _REST = 25.0, 12.0
+#: together add no more than one of three, as the best of many useless thresholds does.
+_LAST_STEP, _REST = 25.0, 9.0
 #: What further steps must add to the cross-validated C.
 _EARNS = 0.001
 

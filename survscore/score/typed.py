@@ -14,7 +14,8 @@ from survscore.inputs.expressions import names_in
 from survscore.inputs.syntax import parse, quote
 from survscore.inputs.variables import Domain, Source, Variable, raw_columns
 from survscore.intervals.text import interval_text
-from survscore.score.points_rule import Item, PointsRule
+from survscore.score.item import Item
+from survscore.score.points_rule import PointsRule
 
 
 def card_from_frame(table: pd.DataFrame, direction: str, counts: list[str]) -> PointsRule:

@@ -19,7 +19,8 @@ from survscore.model.given import GivenRule
 from survscore.model.labels import Labels, LevelLabel
 from survscore.model.model import Model, Origin
 from survscore.model.record import Cohort, Developed, LabelledRule, Record, Tally, Trait
-from survscore.score.points_rule import Item, PointsRule
+from survscore.score.item import Item
+from survscore.score.points_rule import PointsRule
 from survscore.survival.cox import Cox
 from survscore.survival.estimate import Estimate
 from survscore.survival.life_table import LifeTable
@@ -70,8 +71,8 @@ KINDS = (
     _kind("curves", Curves, "steps smooth horizons"),
     _kind("step_curves", StepCurves, "tables", solved=None),
     _kind("smooth_curves", SmoothCurves, "time survival width gamma"),
-    _kind("life_table", LifeTable, "time at_risk events n last_time"),
-    _kind("risk_model", RiskModel, "periods sign last_time"),
+    _kind("life_table", LifeTable, "time at_risk events n last_time well_followed"),
+    _kind("risk_model", RiskModel, "periods sign last_time well_followed"),
     _kind("period", Period, "cox knots rising"),
     _kind(
         "regression",
@@ -89,6 +90,7 @@ KINDS = (
         Record,
         "origin options intake cohort cells totals concordance group_concordance hazard_ratios "
         "cautions fingerprint versions",
+        totals_followed=None,
     ),
     _kind(
         "options",

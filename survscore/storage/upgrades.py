@@ -61,12 +61,23 @@ def _from_1(value: Any) -> Any:
         content["fingerprint"] = FIRST_METHOD + content["fingerprint"]
     if tag == "published_score":
         content["rule"] = content.pop("card")
+    if tag == "life_table":
+        content["well_followed"] = _well_followed(content)
     if tag == "model":
+        tables = content["curves"]["steps"]["tables"]
+        content["risk"]["well_followed"] = max((t["well_followed"] for t in tables), key=float)
         content["rule_search"] = content.pop("search")
         content["group_search"] = content.pop("grouping")
     if tag == "score_options":
         content["method"] = content.pop("icsc") or {"type": "pairs_method"}
     return content if tag is None else {**content, "type": tag}
+
+
+def _well_followed(table: dict[str, Any]) -> Any:
+    """Version 1 kept the numbers at risk at event times only: take the first that is under 10."""
+    rows = zip(table["time"]["values"], table["at_risk"]["values"], strict=True)
+    first_thin = next((time for time, at_risk in rows if at_risk < 10), table["last_time"])
+    return first_thin if table["n"] >= 10 else "-inf"
 
 
 _STEPS: dict[int, Callable[[Any], Any]] = {1: _from_1}

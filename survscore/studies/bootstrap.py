@@ -140,7 +140,7 @@ def _movement(
     """Refits have their own groups, so each is matched to the original group nearest in risk."""
     risk, group = said.risk[watched, at], said.group[watched]
     refitted = pd.DataFrame([replicate.risk for replicate in done])
-    anchors = 1 - model.curves.survival(model.horizons[[at]])[0]
+    anchors = 1 - model.curves.judged(model.horizons[[at]])[0]
     change = np.full((len(done), len(group)), np.nan)
     for row, replicate in zip(change, done, strict=True):
         distance = np.abs(replicate.group_risk[:, None] - anchors)

@@ -1,6 +1,6 @@
 """Table 3: a model beside Cox's on the same variables, both with and without groups."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -30,6 +30,7 @@ class _Entry:
     group: np.ndarray
     risk: np.ndarray
     overlay: Overlay
+    bounds: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 def compare(
@@ -57,7 +58,9 @@ def compare(
             sample = sample.take(~np.isnan(cox.index(sample)))
         said = Predicted(model, sample, times)
         overlay = Overlay.of_curves(model.curves, sample.follow_up, said.group)
-        entries = {"score": _Entry(said.order, said.group, said.group_risk, overlay)}
+        entries = {
+            "score": _Entry(said.order, said.group, said.group_risk, overlay, model.curves.bounds)
+        }
         if cox is not None:
             entries["cox"] = _cox_entry(cox, groups, sample, times, overlay.time)
         about = {"data": data, "basis": bases[data]}
@@ -85,7 +88,7 @@ def compare(
             columns=["grouped", "data", "basis", "estimate", "se", "lower", "upper", "note"],
         ),
         hazard_ratios=None if cox is None else cox.hazard_ratios(),
-        calibration=pd.concat(tables, ignore_index=True),
+        _calibration=pd.concat(tables, ignore_index=True),
         tests=pd.DataFrame(tests),
         simplifying=ladder,
         cautions=(*cautions, *notes, *of_new),
@@ -114,9 +117,14 @@ def _calibration(
     for horizon, risk in zip(map(sample.follow_up.at, times), entry.risk.T, strict=True):
         table = by_group.calibration_by_group(horizon, risk, entry.group)
         gnd = by_group.greenwood_nam_dagostino(horizon, risk, entry.group)
-        statistic = by_group.hosmer_lemeshow(table)
+        statistic, judged = by_group.hosmer_lemeshow(table)
+        least = (
+            entry.bounds(np.array([horizon.at]))[0, table["group"] - 1] if entry.bounds else np.nan
+        )
+        table["least_predicted"] = 1 - least
+        table.loc[table["least_predicted"].notna(), "predicted"] = np.nan
         p = gnd.p if basis == "external" else np.nan
         yield (
             table,
-            {"time": horizon.at, "groups": len(table), "hosmer_lemeshow": statistic, "gnd_p": p},
+            {"time": horizon.at, "groups": judged, "hosmer_lemeshow": statistic, "gnd_p": p},
         )

@@ -37,7 +37,7 @@ def validate(
     ratios = by_group.hazard_ratios(follow_up, said.group, len(model.groups))
     groups = group_summary(overlay.tables, ratios)
     each = list(zip(horizons, said.risk.T, said.group_risk.T, strict=True))
-    calibration = _stack(by_group.calibration_by_group(h, r, said.group) for h, _, r in each)
+    calibration = _stack(said.group_calibration(horizon) for horizon in horizons)
     tests = []
     if basis == "external":  # groups learned from these patients would make any p-value invalid
         tests.append(("log_rank", np.nan, by_group.log_rank(follow_up, said.group)))
@@ -51,7 +51,7 @@ def validate(
         metrics=measured(follow_up, times, said.order, said.risk),
         group_metrics=measured(follow_up, times, said.group, said.group_risk),
         groups=groups,
-        calibration=calibration,
+        _calibration=calibration,
         _quantiles=_stack(
             by_group.calibration_by_group(h, r, by_group.risk_quantiles(r)) for h, r, _ in each
         ),

@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 
 CENSORED, EVENT = 0, 1
+#: A figure rests on almost nobody once fewer patients than this are still at risk.
+FEW = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,11 @@ class Exits:
     @property
     def last_time(self) -> float:
         return float(self.time.max(initial=-np.inf))
+
+    @property
+    def well_followed(self) -> float:
+        """The last time at which `FEW` patients are at risk."""
+        return float(np.partition(self.time, -FEW)[-FEW]) if len(self) >= FEW else -np.inf
 
     def at_risk(self, times: np.ndarray) -> np.ndarray:
         """The number of patients with time >= each of `times`."""

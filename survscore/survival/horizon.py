@@ -43,8 +43,15 @@ class Horizon:
         """The risk of the event by the horizon."""
         return LifeTable.fit(self.exits).risk(self.at)
 
-    def observed_in(self, rows: np.ndarray) -> Estimate:
-        return LifeTable.fit(self.exits.take(rows)).risk(self.at)
+    def life_table(self, rows: np.ndarray) -> LifeTable:
+        return LifeTable.fit(self.exits.take(rows))
+
+    def where_known(self, risk: np.ndarray) -> tuple["Horizon", np.ndarray]:
+        """The patients who were given a risk, and their rows; everyone, if nobody was."""
+        rows = ~np.isnan(risk)
+        if rows.all() or not rows.any():
+            return self, np.ones(len(risk), dtype=bool)
+        return Horizon(self.exits.take(rows), self.at), rows
 
     def cox(self, x: np.ndarray) -> Cox | None:
         """The regression of the events up to the horizon."""

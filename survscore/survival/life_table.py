@@ -14,6 +14,10 @@ def step_at(knots: np.ndarray, values: np.ndarray, times: np.ndarray, start: flo
     return np.append(start, values)[np.searchsorted(knots, times, "right")]
 
 
+def _extent(exits: Exits) -> tuple[int, float, float]:
+    return len(exits), exits.last_time, exits.well_followed
+
+
 @dataclass(frozen=True, eq=False)
 class LifeTable:
     """A life table: at each distinct event time, the numbers at risk and of events."""
@@ -23,20 +27,21 @@ class LifeTable:
     events: np.ndarray
     n: int
     last_time: float
+    well_followed: float
 
     name = "Kaplan-Meier"
 
     @classmethod
     def fit(cls, exits: Exits) -> "LifeTable":
         knots, events = np.unique(exits.event_times, return_counts=True)
-        return cls(knots, exits.at_risk(knots), events, len(exits), exits.last_time)
+        return cls(knots, exits.at_risk(knots), events, *_extent(exits))
 
     @classmethod
     def of_censoring(cls, exits: Exits) -> "LifeTable":
         """The reverse estimate G. Events leave the risk set before tied censorings."""
         knots, censorings = np.unique(exits.time[exits.censored], return_counts=True)
         later = len(exits) - np.searchsorted(np.sort(exits.time), knots, "right")
-        return cls(knots, later + censorings, censorings, len(exits), exits.last_time)
+        return cls(knots, later + censorings, censorings, *_extent(exits))
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -56,6 +61,14 @@ class LifeTable:
 
     def survival(self, times: np.ndarray) -> np.ndarray:
         return np.where(times <= self.end, self.carried(times), np.nan)
+
+    def bound(self, times: np.ndarray) -> np.ndarray:
+        """Past the end of follow-up, survival is at most its last value. NaN before."""
+        return np.where((times > self.end) & (self.n > 0), self.carried(times), np.nan)
+
+    def thin(self, times: np.ndarray) -> np.ndarray:
+        """Where the estimate rests on almost nobody still at risk. One of 0 needs nobody."""
+        return (times > self.well_followed) & (self.survival(times) > 0)
 
     def cumulative_hazard(self, times: np.ndarray) -> np.ndarray:
         """The Nelson-Aalen estimate."""

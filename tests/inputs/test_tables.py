@@ -16,6 +16,10 @@ def through_csv(table):
     return pd.read_csv(io.StringIO(table.to_csv(index=False)))
 
 
+def screened_out(fit):
+    return {k: why for k, why in fit.summary().left_out.items() if why != "carries no points"}
+
+
 def with_empty_rows(table):
     return table.reindex(range(len(table) + 3))
 
@@ -131,7 +135,7 @@ def test_an_identifier_never_takes_over(same, refused, data):
         return table.assign(id=numbered(table)["id"] // 2, entry=numbered(table)["id"].clip(2))
 
     assert "'id' looks like an identifier" in str(same("Surv(time, status) ~ .", numbered))
-    assert list(same("Surv(time, status) ~ .", repeated).summary().left_out) == ["id", "entry"]
+    assert list(screened_out(same("Surv(time, status) ~ .", repeated))) == ["id", "entry"]
     refused("Surv(time, status) ~ .", data.assign(id=[f"p{k}" for k in data.index]), "'- id'")
 
 
@@ -144,7 +148,7 @@ def test_a_date_is_named(refused, data, as_text):
 
 def test_constant_and_repeated_columns_are_named(same):
     fit = same("Surv(time, status) ~ .", lambda t: t.assign(site=1, again=t["age"]))
-    assert fit.summary().left_out == {"site": "is constant", "again": "repeats 'age'"}
+    assert screened_out(fit) == {"site": "is constant", "again": "repeats 'age'"}
     assert "'site' is constant" in str(fit)
 
 

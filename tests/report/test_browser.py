@@ -14,7 +14,8 @@ ENTER = """patients => patients.map(patient => {
       : text ?? "";
     field.dispatchEvent(new Event("input", {bubbles: true}));
   }
-  return [...document.querySelectorAll("#total, #group, .survival")].map(cell => cell.innerText);
+  return [...document.querySelectorAll("#total, #group, .survival")]
+    .map(cell => cell.innerText.replace(" (few patients)", ""));
 })"""
 
 

@@ -9,6 +9,7 @@ from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Grid, without_repeats
 from survscore.report.tables.score import level_term
+from survscore.survival.exits import FEW
 
 _DATA = {"training": "Training", "new": "New data"}
 
@@ -60,14 +61,17 @@ def grouped_calibration(fit: Developed, frame: pd.DataFrame, basis: str, notes: 
     """From `calibration_by_group`, shown as survival; with a `model` column, for both models."""
     names, both = w.model_names(fit), "model" in frame
     frame = frame.sort_values("time", kind="stable")
+    frame = frame.assign(thin=(frame["at_risk"] < FEW) & (frame["observed"] < 1))
+    values, bounds = frame[["predicted", "observed"]], frame[["least_predicted", "least_observed"]]
+    notes = [*w.survival_notes(values.to_numpy(), bounds.to_numpy(), frame["thin"]), *notes]
     rows = [
         [
             w.sentence(fit.labels.at(r.time)),
             f"{names[r.model]} {r.group}" if both else str(r.group),
             f"{r.n:,}",
             f"{r.at_risk:,}",
-            w.probability(1 - r.predicted),
-            w.with_limits(1 - r.observed, 1 - r.upper, 1 - r.lower, w.probability),
+            w.survival(1 - r.predicted, 1 - r.least_predicted, False),
+            w.survival(1 - r.observed, 1 - r.least_observed, r.thin, 1 - r.upper, 1 - r.lower),
         ]
         for r in frame.itertuples()
     ]

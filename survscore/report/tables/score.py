@@ -27,6 +27,7 @@ from survscore.report.blocks import (
 )
 from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
+from survscore.survival.exits import FEW
 from survscore.svm.rule import SvmRule
 
 
@@ -144,12 +145,12 @@ def groups(fit: Developed) -> Grid:
 
 
 def curves(family: Curves, labels: Labels) -> Grid:
-    frame, times = frames.curves_frame(family), family.horizons
+    frame, times = frames.curves_frame(family), np.array(family.horizons)
+    figures = family.survival(times).T, family.bounds(times).T, family.thin(times).T
     rows = [
         [f"{row[name]:,.0f}" for name in ("group", "n", "events")]
-        + [w.probability(row[frames.survival_name(time)]) for time in times]
-        + [w.median(row["median"])]
-        for _, row in frame.iterrows()
+        + [*map(w.survival, *own), w.median(row["median"])]
+        for (_, row), *own in zip(frame.iterrows(), *figures, strict=True)
     ]
     header = [
         "Group",
@@ -160,8 +161,7 @@ def curves(family: Curves, labels: Labels) -> Grid:
     ]
     notes = ["S: survival from the smooth ordered curves. Median: Kaplan-Meier."]
     notes += ["NR: not reached."] if frame["median"].isna().any() else []
-    if np.isnan(family.survival(np.array(times))).any():
-        notes.append(f"{w.ABSENT}: beyond follow-up.")
+    notes += w.survival_notes(*figures)
     return Grid("groups", "Risk groups, lowest risk first (apparent)", header, rows, 1, notes)
 
 
@@ -169,10 +169,11 @@ def risk(fit: Developed, times: np.ndarray) -> Grid:
     frame = frames.risk_frame(fit, times)
     show = w.points if fit.rule.discrete else w.significant
     counts = [name for name in ("group", "n") if name in frame]
+    thin = fit.thin(frame[fit.rule.column].to_numpy(float), times)
     rows = [
-        [show(row[fit.model.rule.column]), *(f"{row[name]:,.0f}" for name in counts)]
-        + [_risk_cell(row, number_text(time)) for time in times]
-        for _, row in frame.iterrows()
+        [show(row[fit.rule.column]), *(f"{row[name]:,.0f}" for name in counts)]
+        + [_risk_cell(row, time, mark) for time, mark in zip(times, marks, strict=True)]
+        for (_, row), marks in zip(frame.iterrows(), thin, strict=True)
     ]
     header = [w.index_name(fit), *["Group", "Patients"][: len(counts)]]
     header += [f"Risk by {fit.labels.at(time)}" for time in times]
@@ -181,11 +182,20 @@ def risk(fit: Developed, times: np.ndarray) -> Grid:
         f"From a Cox model {w.risk_model(fit)}. The 95% intervals take the {name} as fixed, and "
         f"so leave out the uncertainty of having learned it."
     )
-    return Grid("risk", f"Risk of the event by {name} (apparent)", header, rows, 0, [note])
+    notes = [note]
+    if thin.any():
+        notes.append(
+            f"{w.THIN} Fewer than {FEW} patients with this {name} or a more extreme one were "
+            f"still at risk."
+        )
+    return Grid("risk", f"Risk of the event by {name} (apparent)", header, rows, 0, notes)
 
 
-def _risk_cell(row: pd.Series, at: str) -> str:
-    return w.with_limits(row[f"risk_{at}"], row[f"lower_{at}"], row[f"upper_{at}"], w.probability)
+def _risk_cell(row: pd.Series, time: float, thin: bool) -> str:
+    value, lower, upper = (
+        row[f"{name}_{number_text(time)}"] for name in ("risk", "lower", "upper")
+    )
+    return w.with_limits(value, lower, upper, w.probability) + w.THIN * int(thin)
 
 
 def discrimination(fit: Developed) -> Grid:
@@ -210,20 +220,17 @@ def discrimination(fit: Developed) -> Grid:
     )
 
 
-def observed(labels: Labels, frame: pd.DataFrame) -> Grid:
-    """From `observed_by_group`."""
-    rows = [
-        [
-            str(group),
-            *(
-                w.with_limits(r.survival, r.lower, r.upper, w.probability)
-                for r in part.itertuples()
-            ),
-        ]
-        for group, part in frame.groupby("group")
+def observed(family: Curves, labels: Labels) -> Grid:
+    times = np.array(family.horizons)
+    figures = [
+        (table.survival(times), table.bound(times), table.thin(times), *table.interval(times))
+        for table in family.tables
     ]
-    header = ["Group", *(labels.survival(time) for time in frame["time"].unique())]
-    return Grid("kaplan_meier", "Kaplan-Meier survival with 95% CI (apparent)", header, rows)
+    rows = [[str(group), *map(w.survival, *own)] for group, own in enumerate(figures, start=1)]
+    header = ["Group", *map(labels.survival, times)]
+    notes = w.survival_notes(*np.array(figures).swapaxes(0, 1)[:3])
+    title = "Kaplan-Meier survival with 95% CI (apparent)"
+    return Grid("kaplan_meier", title, header, rows, 1, notes)
 
 
 def group_effects(

@@ -1,0 +1,95 @@
+"""Where a set of curves cannot be taken at face value: as cautions, and as warnings when asked."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from survscore.curves.family import MOVED, Curves
+from survscore.curves.steps import event_times
+from survscore.errors import listed, warn
+from survscore.survival.exits import FEW
+
+#: Smoothing may move a curve this far without a word, plus so many times 1 / sqrt(patients).
+_SMOOTHED, _SMOOTHED_BY_SIZE = 0.02, 0.7
+
+
+def at_most(survival: float) -> str:
+    """A bound in words, rounded so that it stays true."""
+    return f"at most {math.ceil(round(100 * survival, 6)) / 100:.2f}"
+
+
+def which_groups(affected: ArrayLike) -> str:
+    numbers = (np.flatnonzero(affected) + 1).tolist()
+    return f"group{'s' * (len(numbers) > 1)} {listed(numbers, 20)}"
+
+
+def curve_cautions(curves: Curves, order: str) -> Iterator[str]:
+    moved = "Kaplan-Meier curves cross, so {} had to be pooled with a neighbour"
+    if order == "jumps":
+        moved = "order='jumps' moved the curve of {} away from Kaplan-Meier"
+    horizons, sizes = np.array(curves.horizons), np.array([table.n for table in curves.tables])
+    smooth, step, observed = (curves.survival(horizons, k) for k in ("smooth", "step", "km"))
+    bounds = curves.bounds(horizons)
+    far = np.abs(smooth - step) > _SMOOTHED + _SMOOTHED_BY_SIZE / np.sqrt(sizes)
+    findings = {
+        "the follow-up of {} has ended, so survival is missing": np.isnan(step) & np.isnan(bounds),
+        "the follow-up of {} has ended, so only a bound is known": ~np.isnan(bounds),
+        f"fewer than {FEW} patients of {{}} are still followed": curves.thin(horizons),
+        moved: np.abs(step - observed) > MOVED,
+        "the smooth curve of {} is far from its steps": far,
+    }
+    times: dict[str, list[float]] = defaultdict(list)
+    for k, time in enumerate(curves.horizons):
+        for text, affected in findings.items():
+            if affected[k].any():
+                times[text.format(which_groups(affected[k]))].append(time)
+    for text, found in times.items():
+        yield f"At time{'s' * (len(found) > 1)} {listed(found)}, {text}."
+
+    every = event_times(curves.tables)
+    forced = curves.forced(every)
+    if forced.any():
+        first, last = (f"{time:.3g}" for time in every[forced.any(axis=1)][[0, -1]])
+        when = f"At time {first}" if first == last else f"Between times {first} and {last}"
+        gap = np.abs(curves.survival(every, "step") - curves.survival(every, "km"))[forced].max()
+        yield (
+            f"{when}, {moved.format(which_groups(forced.any(axis=0)))}, by up to {gap:.2f}. Do not "
+            f"rely on the ordered curves there."
+        )
+
+
+def warn_of_doubts(curves: Curves, times: np.ndarray, kind: str, asked: np.ndarray) -> None:
+    """Warn about the figures at these times, in the groups that are `asked` for."""
+    bounds = np.where(asked, curves.bounds(times), np.nan)
+    remark = ""
+    if not np.isnan(bounds).all():
+        k, group = np.argwhere(~np.isnan(bounds))[0]
+        remark = f" At time {times[k]:g}, that of group {group + 1} is {at_most(bounds[k, group])}."
+    warn_of_unknown(times, np.isnan(curves.survival(times, kind)) & asked, remark)
+    forced = curves.forced(times) & asked
+    if kind != "km" and forced.any():
+        warn(
+            f"At time {listed(times[forced.any(axis=1)].tolist(), 3)}, keeping the curves in order "
+            f"moved that of {which_groups(forced.any(axis=0))} clearly away from what was observed."
+        )
+    # The cautions already say so of the horizons.
+    thin = curves.thin(times) & asked & ~np.isin(times, curves.horizons)[:, None]
+    if thin.any():
+        warn(
+            f"At time {listed(times[thin.any(axis=1)].tolist(), 3)}, fewer than {FEW} patients of "
+            f"{which_groups(thin.any(axis=0))} were still followed, so the figure is uncertain."
+        )
+
+
+def warn_of_unknown(times: np.ndarray, unknown: np.ndarray, remark: str = "") -> None:
+    """`unknown` is (times, groups)."""
+    if unknown.any():
+        late = unknown.any(axis=1)
+        whose = "" if unknown[late].all() else f" of {which_groups(unknown.any(axis=0))}"
+        warn(
+            f"Time {listed(times[late].tolist(), 3)} lies beyond the follow-up"
+            f"{whose}, so survival there is missing.{remark}"
+        )

@@ -1,0 +1,71 @@
+"""Expressions that rise or fall with one column, whose thresholds can be put in its own unit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from survscore.errors import SurvscoreError
+from survscore.inputs.columns import Column
+from survscore.inputs.expressions import as_by_hand, evaluate, function_name, names_in
+from survscore.inputs.syntax import Node
+from survscore.inputs.variables import Domain
+
+_RISING = ("I", "log", "log2", "log10", "log1p", "exp", "sqrt", "floor", "ceiling")
+
+
+@dataclass(frozen=True)
+class Monotone:
+    """`node` never falls (`way` +1) or never rises (-1) as `column` goes from `low` to `high`."""
+
+    node: Node
+    column: str
+    way: int
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, node: Node, domains: dict[str, Domain]) -> "Monotone | None":
+        names = names_in(node)
+        domain = domains.get(names[0]) if len(names) == 1 else None
+        if domain is None or domain.kind != "number" or not np.isfinite(domain.high):
+            return None
+        try:
+            way = _way(node, names[0], np.array([domain.low, domain.high]))
+        except SurvscoreError:
+            return None
+        return cls(node, names[0], way, domain.low, domain.high) if way else None
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return as_by_hand(_at(self.node, self.column, values))
+
+    def crossings(self, thresholds: np.ndarray) -> np.ndarray:
+        """For each threshold, the last value at which `node` still meets it, by bisection."""
+        ends = (self.high, self.low)[:: self.way]
+        meets, fails = (np.full(len(thresholds), end) for end in ends)
+        for _ in range(100):
+            middle = (meets + fails) / 2
+            met = self(middle) >= thresholds
+            meets, fails = np.where(met, middle, meets), np.where(met, fails, middle)
+        return meets
+
+
+def _at(node: Node, column: str, values: np.ndarray) -> np.ndarray:
+    return evaluate(node, {column: Column(column, "number", values)}, len(values)).numbers()
+
+
+def _way(node: Node, column: str, ends: np.ndarray) -> int:
+    """+1 or -1 if `node` is a chain of monotone steps between the `ends`, and otherwise 0."""
+    if node.kind == "name":
+        return 1
+    varying = [k for k, arg in enumerate(node.args) if names_in(arg)]
+    if len(varying) != 1 or not _way(node.args[varying[0]], column, ends):
+        return 0
+    operation = function_name(node) if node.kind == "call" else node.value
+    inner = _at(node.args[varying[0]], column, ends)
+    # A power, a divisor and abs() turn round at 0.
+    turns = (operation, varying[0]) in (("^", 0), ("/", 1), ("abs", 0))
+    steady = node.kind == "brackets" or operation in (*_RISING, "pmin", "pmax", *"+-*/^")
+    if not (steady or turns) or (turns and inner.min() < 0):
+        return 0
+    first, last = _at(node, column, ends)
+    return int(np.sign(last - first))

@@ -1,0 +1,51 @@
+"""Saying what became of the cells that are too small for points of their own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from survscore.errors import counted, listed
+from survscore.inputs.sample import Sample
+from survscore.inputs.variables import Variable
+from survscore.rule import Rule
+from survscore.score.coding import fewest_patients
+
+
+def rare_cell_cautions(card: Rule, sample: Sample) -> Iterator[str]:
+    least = fewest_patients(len(sample))
+    for variable in sample.variables:
+        values, in_card = sample.values[variable.name], variable in card.variables
+        n_missing = int(np.isnan(values).sum())
+        counts = (
+            np.bincount(values[~np.isnan(values)].astype(np.intp))
+            if variable.domain.levels
+            else np.empty(0)
+        )
+        rare = np.flatnonzero((counts > 0) & (counts < least))
+        exempt = variable.keep and (counts >= least).sum() < 2
+        # An ordered level shares its neighbour's points, which is no surprise outside the card.
+        if len(rare) and not exempt and (in_card or variable.domain.kind == "nominal"):
+            levels = listed([variable.domain.levels[k] for k in rare])
+            who = counted(int(counts[rare].sum()), "patient")
+            yield (
+                f"'{variable.name}' is {levels} in only {who}, too few for points of their own. "
+                f"{_remedy(variable)}"
+            )
+        if in_card and 0 < n_missing < least:
+            typical = "commonest level" if variable.domain.kind == "nominal" else "median"
+            yield (
+                f"'{variable.name}' is missing in only {counted(n_missing, 'patient')}, too few "
+                f"for points of their own. A missing value is scored like the {typical}."
+            )
+
+
+def _remedy(variable: Variable) -> str:
+    if variable.domain.kind == "ordered":
+        return "They are scored like a neighbouring level."
+    text = "They are scored like the commonest level."
+    if len(variable.domain.levels) > 2:
+        text += (
+            f" If the levels have an order, ordered({variable.expression}) may help: it scores a "
+            f"rare level like its neighbour."
+        )
+    return text
