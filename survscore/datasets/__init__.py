@@ -1,4 +1,4 @@
-"""Four public cohorts from R's `survival` package, and a simulator with planted thresholds.
+"""Public cohorts from R's `survival` package, and a simulator with planted thresholds.
 
 `CREDITS.md` in this folder gives each cohort's source and licence.
 """
@@ -10,7 +10,18 @@ import pandas as pd
 
 from survscore.errors import SurvscoreError
 
-__all__ = ["gbsg", "lung", "rotterdam", "rotterdam_gbsg", "simulate", "veteran"]
+__all__ = [
+    "colon",
+    "gbsg",
+    "lung",
+    "mgus2",
+    "nwtco",
+    "pbc",
+    "rotterdam",
+    "rotterdam_gbsg",
+    "simulate",
+    "veteran",
+]
 
 _SIZES = ["<=20", "20-50", ">50"]
 
@@ -55,6 +66,54 @@ def lung() -> pd.DataFrame:
     228
     """
     return _read("lung")
+
+
+def mgus2() -> pd.DataFrame:
+    """1,384 patients with monoclonal gammopathy (Kyle et al., 2002), with competing events.
+
+    Besides R's columns it has `years` to the first event, and its `cause`: 1 for progression to a
+    plasma cell malignancy, 2 for death without it, and 0 for neither.
+
+    >>> mgus2()["cause"].value_counts().to_dict()
+    {2: 860, 0: 409, 1: 115}
+    """
+    data = _read("mgus2")
+    progressed = data["pstat"] == 1
+    years = data["ptime"].where(progressed, data["futime"]) / 12
+    return data.assign(years=years, cause=np.where(progressed, 1, 2 * data["death"]))
+
+
+def pbc() -> pd.DataFrame:
+    """418 patients with primary biliary cirrhosis (Mayo Clinic), as in R, with missing values.
+
+    The first 312 were in a trial. `time` is in days; `status` is 1 for transplant and 2 for death.
+
+    >>> len(pbc())
+    418
+    """
+    return _read("pbc")
+
+
+def colon() -> pd.DataFrame:
+    """A trial of 929 colon cancers (Moertel et al., 1990), as in R; times in days.
+
+    Each patient has two rows: `etype` is 1 for recurrence and 2 for death.
+
+    >>> len(colon().query("etype == 2"))
+    929
+    """
+    return _read("colon")
+
+
+def nwtco() -> pd.DataFrame:
+    """4,028 Wilms' tumours (Breslow and Chatterjee, 1999): `Surv(edrel, rel)`, in days.
+
+    `in.subcohort` marks the random sample of a case-cohort design.
+
+    >>> int(nwtco()["in.subcohort"].sum())
+    668
+    """
+    return _read("nwtco")
 
 
 def rotterdam_gbsg() -> tuple[pd.DataFrame, pd.DataFrame]:
