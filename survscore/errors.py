@@ -35,6 +35,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def which_rows(mask: Iterable[object]) -> str:
+    """`3 rows (at positions 4, 9 and 12, counted from 0)`."""
+    rows = [position for position, marked in enumerate(mask) if marked]
+    where = f"position{'s' * (len(rows) > 1)} {listed(rows, 3)}"
+    return f"{counted(len(rows), 'row')} (at {where}, counted from 0)"
+
+
 def _quoted(value: object) -> str:
     if isinstance(value, str):
         return f"'{value}'" if len(value) <= 60 else f"'{value[:57]}...'"

@@ -18,7 +18,7 @@ from survscore.inputs.columns import as_table
 from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import ICSc, Options, Run, SvmOptions
 from survscore.inputs.outcome import check_aligned, read_vectors, vector
-from survscore.inputs.sample import learn_sample
+from survscore.inputs.reading import learn_sample
 from survscore.measures.discrimination import concordance
 from survscore.model.frames import index_column
 from survscore.survival.follow_up import FollowUp

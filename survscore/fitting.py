@@ -1,5 +1,6 @@
 """The functions that users call. `Procedure` does the work."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, TypeVar, overload
 
@@ -15,15 +16,15 @@ from survscore.fits.score_fit import ScoreFit
 from survscore.fits.scorecard import Scorecard
 from survscore.fits.svm_fit import SvmFit
 from survscore.inputs import checks
-from survscore.inputs.columns import as_table
-from survscore.inputs.formula import parse_formula
+from survscore.inputs.columns import as_tables
 from survscore.inputs.options import ICSc, Options, Run, ScoreOptions, SvmOptions
-from survscore.inputs.outcome import Outcome, read_vectors
-from survscore.inputs.sample import Sample, learn_sample
+from survscore.inputs.outcome import read_vectors
+from survscore.inputs.sample import Sample
+from survscore.inputs.study import parse_design
+from survscore.model.cohorts import read_cohort
 from survscore.model.frames import warn_of_late
 from survscore.model.given import GivenRule
 from survscore.model.labels import Labels
-from survscore.model.model import sample_for
 from survscore.model.procedure import QUIETLY, Procedure
 from survscore.model.record import Developed, LabelledRule
 from survscore.results.curves import OrderedSurvival
@@ -53,6 +54,8 @@ def fit_ics(
     horizons: Any = None,
     order: str = "curves",
     missing: str = "drop",
+    imputations: int = 20,
+    weights: str | None = None,
     cv: int = 10,
     seed: int = 0,
     n_jobs: int = 1,
@@ -65,7 +68,9 @@ def fit_ics(
     formula : str
         As in R: `"Surv(time, status) ~ age + factor(stage)"`. The markers `cuts(x, [50, 65])`,
         `increasing(x)`, `decreasing(x)` and `keep(x)` constrain a variable, and nest.
-    data : table
+        `Surv(time, cause == 1, competing = cause == 2)` names a competing event. `strata(x)`
+        learns the score within the levels of x, and `adjust(x)` also gives risk for each level.
+    data : table, or list of completed tables
         It is never changed.
     method : {"icsc", "pairs"} or ICSc
         The paper's method, or the more accurate and faster one built on all pairs of patients.
@@ -83,8 +88,13 @@ def fit_ics(
         Where survival is reported and calibration is judged. By default, two round times.
     order : {"curves", "jumps"}
         Keep the groups' curves in order, or, as eq. 10 is printed, each of their jumps.
-    missing : {"drop", "raise", "category"}
-        With "category", a missing predictor gets its own row, which counts as a step.
+    missing : {"drop", "raise", "category", "impute"}
+        With "category", a missing predictor gets its own row, which counts as a step. With
+        "impute", one score is learned from several completed tables.
+    imputations : int
+        How many of those.
+    weights : str, optional
+        The column with sampling weights. Their scale changes nothing, and 0 drops a row.
     cv, seed, n_jobs : int
         Folds, their seed, and processes. The result does not depend on `n_jobs`.
     progress : bool, optional
@@ -110,7 +120,7 @@ def fit_ics(
     )
     procedure = Procedure(Options(method=score, **_shared(locals())))
     run = Run.checked(n_jobs, progress)
-    return _fitted(ScoreFit, procedure, procedure.read(formula, as_table(data)), Labels(), run)
+    return _fitted(ScoreFit, procedure, procedure.read(formula, as_tables(data)), Labels(), run)
 
 
 def fit_svm(
@@ -130,6 +140,8 @@ def fit_svm(
     horizons: Any = None,
     order: str = "curves",
     missing: str = "drop",
+    imputations: int = 20,
+    weights: str | None = None,
     cv: int = 10,
     seed: int = 0,
     n_jobs: int = 1,
@@ -155,7 +167,7 @@ def fit_svm(
         1 / columns.
     formula, data, grouping, max_groups, min_group_events, horizons, order, missing, cv, seed
         As for `fit_ics`. The formula may have interactions.
-    n_jobs, progress
+    imputations, weights, n_jobs, progress
         As for `fit_ics`.
 
     Returns
@@ -179,9 +191,9 @@ def fit_svm(
         degree=degree,
     )
     procedure = Procedure(Options(method=svm, **_shared(locals())))
-    table, run = as_table(data), Run.checked(n_jobs, progress)
-    check_rows(len(table), svm)
-    return _fitted(SvmFit, procedure, procedure.read(formula, table), Labels(), run)
+    tables, run = as_tables(data), Run.checked(n_jobs, progress)
+    check_rows(len(tables[0]), svm)
+    return _fitted(SvmFit, procedure, procedure.read(formula, tables), Labels(), run)
 
 
 @overload
@@ -200,6 +212,8 @@ def fit_groups(  # type: ignore[misc]  # the overloads leave the options to this
     horizons: Any = None,
     order: str = "curves",
     missing: str = "drop",
+    imputations: int = 20,
+    weights: str | None = None,
     cv: int = 10,
     seed: int = 0,
 ) -> Fit:
@@ -214,6 +228,8 @@ def fit_groups(  # type: ignore[misc]  # the overloads leave the options to this
     direction : {"risk", "survival"}, optional
         What a higher index means. By default the data decide, and the result says which.
     data, grouping, max_groups, min_group_events, horizons, order, missing, cv, seed
+        As for `fit_ics`, but for `missing="category"`.
+    imputations, weights
         As for `fit_ics`.
 
     Returns
@@ -227,15 +243,16 @@ def fit_groups(  # type: ignore[misc]  # the overloads leave the options to this
     >>> fit.groups["min_index"].tolist()
     [80.0, 50.0, -inf]
     """
-    checks.one_of("missing", missing, ["drop", "raise"])
-    options, table = Options(**_shared(locals())), as_table(data)
+    checks.one_of("missing", missing, ["drop", "raise", "impute"])
+    options, tables = Options(**_shared(locals())), as_tables(data)
     if score is None:
-        sample = Procedure(options).read(formula, table)
+        sample = Procedure(options).read(formula, tables)
         return _fitted(Fit, Procedure(options, GivenRule.of(sample, direction)), sample, Labels())
     if not isinstance(score, Scorecard) or direction not in (None, score._card.direction):
         raise SurvscoreError("score must be a Scorecard, and takes its direction in from_frame().")
-    card = with_sources(score._card, table)
-    sample = sample_for(card, Outcome.parse(formula), table, missing)
+    card = with_sources(score._card, tables[0])
+    outcome, study = parse_design(formula, tables[0])
+    sample = read_cohort(card.variables, card.needed, outcome, tables, options, study)
     return _fitted(ScoreFit, Procedure(options, card), sample, score._labels)
 
 
@@ -247,6 +264,8 @@ def ordered_survival(
     order: str = "curves",
     horizons: Any = None,
     solver: str = "direct",
+    competing: Any = None,
+    case_weights: Any = None,
     cv: int = 10,
     seed: int = 0,
 ) -> OrderedSurvival:
@@ -259,6 +278,8 @@ def ordered_survival(
         Numbers or an ordered Categorical; higher is riskier.
     solver : {"direct", "cvxpy"}
         Isotonic regression and least squares, or eq. 10 and 13 as convex programs.
+    competing, case_weights : array-like, optional
+        Who had a competing event, which makes the curves cumulative incidence; sampling weights.
     order, horizons, cv, seed
         As for `fit_ics`.
 
@@ -268,14 +289,16 @@ def ordered_survival(
 
     Examples
     --------
-    >>> curves = ordered_survival([1, 4, 2, 4], [1, 0, 1, 0], [1, 1, 2, 2])
+    >>> curves = ordered_survival([1, 4, 2, 4] * 10, [1, 0, 1, 0] * 10, [1, 1, 2, 2] * 10)
     >>> curves.survival([1], kind="step").to_numpy().tolist()
     [[0.75, 0.75]]
     """
     options = Options(horizons=horizons, order=order, cv=cv, seed=seed)
-    follow_up, (column,) = read_vectors(time, event, group=group)
+    follow_up, (column,) = read_vectors(time, event, competing, case_weights, group=group)
     column = checks.ordered_groups(column)
-    rows = np.lexsort((column.values, follow_up.censored, follow_up.time))
+    rows = np.lexsort(
+        (follow_up.mass, follow_up.status, column.values, ~follow_up.event, follow_up.time)
+    )
     follow_up, group = follow_up.take(rows).renumbered(), column.values[rows].astype(np.intp)
     solver = checks.one_of("solver", solver, ["direct", "cvxpy"])
     curves = fit_curves(follow_up, group, options, solver)
@@ -309,7 +332,7 @@ def load(path: PathLike, *, data: Any = None) -> ScoreFit | SvmFit | Fit | Score
     if isinstance(content, LabelledRule):
         return Scorecard(content.rule, content.labels)
     kind = {PointsRule: ScoreFit, SvmRule: SvmFit}.get(type(content.model.rule), Fit)
-    return kind(content, None if data is None else _training_rows(content, as_table(data)))
+    return kind(content, None if data is None else _training_rows(content, as_tables(data)))
 
 
 def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -320,23 +343,24 @@ def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
 def _fitted(
     kind: type[Result], procedure: Procedure, sample: Sample, labels: Labels, run: Run = QUIETLY
 ) -> Result:
+    sample = sample.without_empty_levels()
     fit = procedure.develop(sample, labels, run)
     warn_of_late(fit.model, fit.model.horizons)
     return kind(fit, sample)
 
 
-def _training_rows(fit: Developed, table: pd.DataFrame) -> Sample:
+def _training_rows(fit: Developed, tables: Sequence[pd.DataFrame]) -> Sample:
     record = fit.record
     if record.origin == "fitted":
         # The file says what was left out, whatever this release would think of those columns.
-        formula = parse_formula(record.intake.formula, table)
-        sample = learn_sample(formula, table, record.options.missing, unused=record.intake.left_out)
+        sample = Procedure.behind(fit).read(record.intake.formula, tables, record.intake.left_out)
     else:
-        sample = sample_for(fit.model.rule, record.intake.outcome, table)
+        sample = fit.read(tables, record.options)
+    sample = sample.without_empty_levels()
     if not recognises(record.fingerprint, sample):
         raise SurvscoreError(
             f"This is not the table that the model was fitted on, which had {record.cohort.n:,} "
-            f"usable rows; this one has {len(sample):,}, and they differ. To use other patients, "
+            f"usable rows; this one has {sample.n:,}, and they differ. To use other patients, "
             f"call validate() or recalibrate()."
         )
     return sample

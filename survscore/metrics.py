@@ -4,7 +4,7 @@
 always predicts an earlier event. The measures of calibration need the predicted probability of
 the event by the horizon `at`; those of discrimination take any scale. Each returns an `Estimate`
 with `estimate`, `se`, `lower` and `upper`; an undefined one is NaN, with the reason in `note`.
-docs/validation.md gives the conventions.
+With `competing`, risk is cumulative incidence. docs/validation.md gives the conventions.
 """
 
 from typing import Any
@@ -14,7 +14,8 @@ import numpy as np
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks
 from survscore.inputs.outcome import read_vectors
-from survscore.measures import by_group, calibration, discrimination
+from survscore.measures import by_group, calibration, decisions, discrimination
+from survscore.measures.group_tests import groups_differ
 from survscore.survival.estimate import ChiSquare, Estimate
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
@@ -40,7 +41,14 @@ __all__ = [
 
 
 def concordance(
-    time: Any, event: Any, risk: Any, weights: str = "harrell", tau: float | None = None
+    time: Any,
+    event: Any,
+    risk: Any,
+    weights: str = "harrell",
+    tau: float | None = None,
+    *,
+    competing: Any = None,
+    case_weights: Any = None,
 ) -> Estimate:
     """Harrell's or Uno's C: the share of comparable pairs that `risk` orders rightly.
 
@@ -53,6 +61,8 @@ def concordance(
         Uno's weights remove the dependence on the censoring.
     tau : float, optional
         Only pairs whose earlier event is at or before `tau` count.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -63,7 +73,7 @@ def concordance(
     >>> concordance([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1]).estimate
     0.8
     """
-    follow_up, (column,) = read_vectors(time, event, risk=risk)
+    follow_up, (column,) = read_vectors(time, event, competing, case_weights, risk=risk)
     weight = _weights(follow_up, weights, tau)
     return discrimination.concordance(follow_up, column.ranked(), weight)
 
@@ -76,6 +86,8 @@ def concordance_difference(
     *,
     weights: str = "harrell",
     tau: float | None = None,
+    competing: Any = None,
+    case_weights: Any = None,
 ) -> Estimate:
     """The C of `risk` less that of `other`, on the same patients, with its paired interval.
 
@@ -90,6 +102,8 @@ def concordance_difference(
         Uno's weights remove the dependence on the censoring.
     tau : float, optional
         Only pairs whose earlier event is at or before `tau` count.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -101,12 +115,16 @@ def concordance_difference(
     >>> round(gap.estimate, 3)
     0.2
     """
-    follow_up, (first, second) = read_vectors(time, event, risk=risk, other=other)
+    follow_up, (first, second) = read_vectors(
+        time, event, competing, case_weights, risk=risk, other=other
+    )
     weight = _weights(follow_up, weights, tau)
     return discrimination.concordance_difference(follow_up, first.ranked(), second.ranked(), weight)
 
 
-def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+def auc(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
     """The time-dependent AUC: patients with the event by `at` against those who outlive it.
 
     Parameters
@@ -116,6 +134,8 @@ def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         Higher is riskier, on any scale.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -126,11 +146,13 @@ def auc(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> auc([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1], at=2).estimate
     0.75
     """
-    follow_up, (column,) = read_vectors(time, event, risk=risk)
+    follow_up, (column,) = read_vectors(time, event, competing, case_weights, risk=risk)
     return discrimination.auc(follow_up.at(_time("at", at)), column.ranked())
 
 
-def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
+def royston_d(
+    time: Any, event: Any, risk: Any, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
     """Royston and Sauerbrei's D: the log hazard ratio between the riskier and safer half.
 
     Parameters
@@ -138,6 +160,8 @@ def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
     time, event : array-like
     risk : array-like
         Higher is riskier, on any scale.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -148,11 +172,13 @@ def royston_d(time: Any, event: Any, risk: Any) -> Estimate:
     >>> royston_d([1, 2, 3, 4], [1, 1, 0, 1], [9, 5, 7, 1]).estimate > 0
     True
     """
-    follow_up, (column,) = read_vectors(time, event, risk=risk)
+    follow_up, (column,) = read_vectors(time, event, competing, case_weights, risk=risk)
     return discrimination.royston_d(follow_up, column.ranked())
 
 
-def brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+def brier(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
     """The mean squared error of the predicted risk at `at`, weighted for censoring.
 
     Parameters
@@ -162,6 +188,8 @@ def brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         The predicted probability of the event by `at`.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -172,11 +200,13 @@ def brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> brier([1, 2, 3, 4], [1, 1, 0, 1], [0.5, 0.5, 0.5, 0.5], at=2).estimate
     0.25
     """
-    return calibration.brier(*_at_horizon(time, event, risk, at))
+    return calibration.brier(*_at_horizon(time, event, competing, case_weights, risk, at))
 
 
-def scaled_brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
-    """1 - Brier / (the Brier score of this cohort's own Kaplan-Meier estimate).
+def scaled_brier(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
+    """1 - Brier / (the Brier score of this cohort's own observed risk).
 
     Parameters
     ----------
@@ -185,6 +215,8 @@ def scaled_brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         The predicted probability of the event by `at`.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -195,11 +227,13 @@ def scaled_brier(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> scaled_brier([1, 2, 3, 4], [1, 1, 0, 1], [0.75, 0.75, 0.25, 0.25], at=2).estimate
     0.75
     """
-    return calibration.scaled_brier(*_at_horizon(time, event, risk, at))
+    return calibration.scaled_brier(*_at_horizon(time, event, competing, case_weights, risk, at))
 
 
-def oe_ratio(time: Any, event: Any, risk: Any, at: float) -> Estimate:
-    """Observed (Kaplan-Meier) over mean predicted risk; above 1, risk is underestimated.
+def oe_ratio(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
+    """Observed over mean predicted risk; above 1, risk is underestimated.
 
     Parameters
     ----------
@@ -208,6 +242,8 @@ def oe_ratio(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         The predicted probability of the event by `at`.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -218,10 +254,12 @@ def oe_ratio(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> oe_ratio([1, 2, 3, 4], [1, 1, 0, 1], [0.25, 0.25, 0.25, 0.25], at=2).estimate
     2.0
     """
-    return calibration.oe_ratio(*_at_horizon(time, event, risk, at))
+    return calibration.oe_ratio(*_at_horizon(time, event, competing, case_weights, risk, at))
 
 
-def calibration_slope(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+def calibration_slope(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
     """The Cox coefficient of log(-log(1 - risk)); below 1, the predictions are too extreme.
 
     Parameters
@@ -231,6 +269,8 @@ def calibration_slope(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         The predicted probability of the event by `at`.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -241,10 +281,12 @@ def calibration_slope(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> calibration_slope([1, 2, 3, 4], [1, 1, 0, 1], [0.5] * 4, at=2).note
     'everyone has the same prediction'
     """
-    return calibration.slope(*_at_horizon(time, event, risk, at))
+    return calibration.slope(*_at_horizon(time, event, competing, case_weights, risk, at))
 
 
-def ici(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+def ici(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
     """The integrated calibration index: the mean gap between predicted and smoothed observed risk.
 
     Parameters
@@ -254,6 +296,8 @@ def ici(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         The predicted probability of the event by `at`.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -264,10 +308,12 @@ def ici(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> round(ici([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
     0.24
     """
-    return _gaps(time, event, risk, at)["ici"]
+    return _gaps(time, event, competing, case_weights, risk, at)["ici"]
 
 
-def e50(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+def e50(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
     """The median of the gaps that `ici` averages.
 
     Parameters
@@ -277,6 +323,8 @@ def e50(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         The predicted probability of the event by `at`.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -287,10 +335,12 @@ def e50(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> round(e50([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
     0.24
     """
-    return _gaps(time, event, risk, at)["e50"]
+    return _gaps(time, event, competing, case_weights, risk, at)["e50"]
 
 
-def e90(time: Any, event: Any, risk: Any, at: float) -> Estimate:
+def e90(
+    time: Any, event: Any, risk: Any, at: float, *, competing: Any = None, case_weights: Any = None
+) -> Estimate:
     """The 90th centile of the gaps that `ici` averages.
 
     Parameters
@@ -300,6 +350,8 @@ def e90(time: Any, event: Any, risk: Any, at: float) -> Estimate:
         The predicted probability of the event by `at`.
     at : float
         The horizon.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -310,10 +362,19 @@ def e90(time: Any, event: Any, risk: Any, at: float) -> Estimate:
     >>> round(e90([1, 2, 3, 4], [1, 1, 0, 1], [0.2] * 4, at=2).estimate, 2)
     0.24
     """
-    return _gaps(time, event, risk, at)["e90"]
+    return _gaps(time, event, competing, case_weights, risk, at)["e90"]
 
 
-def net_benefit(time: Any, event: Any, risk: Any, at: float, *, threshold: float) -> Estimate:
+def net_benefit(
+    time: Any,
+    event: Any,
+    risk: Any,
+    at: float,
+    *,
+    threshold: float,
+    competing: Any = None,
+    case_weights: Any = None,
+) -> Estimate:
     """The net benefit of treating those whose risk is above `threshold`.
 
     Parameters
@@ -325,6 +386,8 @@ def net_benefit(time: Any, event: Any, risk: Any, at: float, *, threshold: float
         The horizon.
     threshold : float
         The risk above which a patient is treated.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -337,10 +400,21 @@ def net_benefit(time: Any, event: Any, risk: Any, at: float, *, threshold: float
     0.25
     """
     threshold = checks.number("threshold", threshold, 0, 0.9999)
-    return next(calibration.net_benefits(*_at_horizon(time, event, risk, at), [threshold]))
+    return decisions.net_benefits(
+        *_at_horizon(time, event, competing, case_weights, risk, at), [threshold]
+    )[0]
 
 
-def gnd_test(time: Any, event: Any, risk: Any, at: float, *, groups: int = 10) -> ChiSquare:
+def gnd_test(
+    time: Any,
+    event: Any,
+    risk: Any,
+    at: float,
+    *,
+    groups: int = 10,
+    competing: Any = None,
+    case_weights: Any = None,
+) -> ChiSquare:
     """The Greenwood-Nam-D'Agostino test of calibration, for a model fitted on other patients.
 
     Parameters
@@ -352,6 +426,8 @@ def gnd_test(time: Any, event: Any, risk: Any, at: float, *, groups: int = 10) -
         The horizon.
     groups : int
         Quantile groups of `risk`. One with under five events or survivors joins its neighbour.
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -362,18 +438,24 @@ def gnd_test(time: Any, event: Any, risk: Any, at: float, *, groups: int = 10) -
     >>> gnd_test(range(1, 21), [1] * 20, [0.5] * 20, at=10).df
     1
     """
-    horizon, risk = _at_horizon(time, event, risk, at)
-    group = by_group.risk_quantiles(risk, checks.whole("groups", groups, 1, 100))
+    horizon, risk = _at_horizon(time, event, competing, case_weights, risk, at)
+    group = by_group.risk_quantiles(horizon.exits, risk, checks.whole("groups", groups, 1, 100))
     return by_group.greenwood_nam_dagostino(horizon, risk, group)
 
 
-def log_rank(time: Any, event: Any, group: Any) -> ChiSquare:
-    """The log-rank test. It is invalid for groups that were learned from these same patients.
+def log_rank(
+    time: Any, event: Any, group: Any, *, competing: Any = None, case_weights: Any = None
+) -> ChiSquare:
+    """The log-rank test; Gray's with competing events, and a robust Wald test with weights.
+
+    It is invalid for groups that were learned from these same patients.
 
     Parameters
     ----------
     time, event : array-like
     group : array-like
+    competing, case_weights : array-like, optional
+        Who had a competing event, and sampling weights.
 
     Returns
     -------
@@ -384,8 +466,8 @@ def log_rank(time: Any, event: Any, group: Any) -> ChiSquare:
     >>> log_rank([1, 2, 3, 4], [1, 1, 0, 1], ["a", "b", "a", "b"]).df
     1
     """
-    follow_up, (column,) = read_vectors(time, event, group=group)
-    return by_group.log_rank(follow_up, checks.few_levels(column).values)
+    follow_up, (column,) = read_vectors(time, event, competing, case_weights, group=group)
+    return groups_differ(follow_up, checks.few_levels(column).values)
 
 
 def _time(name: str, value: Any) -> float:
@@ -397,8 +479,10 @@ def _weights(follow_up: FollowUp, weights: str, tau: Any) -> np.ndarray:
     return discrimination.pair_weights(follow_up, uno, None if tau is None else _time("tau", tau))
 
 
-def _at_horizon(time: Any, event: Any, risk: Any, at: float) -> tuple[Horizon, np.ndarray]:
-    follow_up, (column,) = read_vectors(time, event, risk=risk)
+def _at_horizon(
+    time: Any, event: Any, competing: Any, case_weights: Any, risk: Any, at: float
+) -> tuple[Horizon, np.ndarray]:
+    follow_up, (column,) = read_vectors(time, event, competing, case_weights, risk=risk)
     risk = column.numbers()
     if risk.min() < 0 or risk.max() > 1:
         raise SurvscoreError(
@@ -408,5 +492,9 @@ def _at_horizon(time: Any, event: Any, risk: Any, at: float) -> tuple[Horizon, n
     return follow_up.at(_time("at", at)), risk
 
 
-def _gaps(time: Any, event: Any, risk: Any, at: float) -> dict[str, Estimate]:
-    return calibration.CalibrationCurve(*_at_horizon(time, event, risk, at)).gaps()
+def _gaps(
+    time: Any, event: Any, competing: Any, case_weights: Any, risk: Any, at: float
+) -> dict[str, Estimate]:
+    return calibration.CalibrationCurve(
+        *_at_horizon(time, event, competing, case_weights, risk, at)
+    ).gaps()

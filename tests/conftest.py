@@ -43,6 +43,11 @@ def reference():
 
 
 @pytest.fixture(scope="session")
+def r_designs():
+    return json.loads((Path(__file__).parent / "reference" / "r_designs.json").read_text())
+
+
+@pytest.fixture(scope="session")
 def dev():
     return ss.datasets.rotterdam_gbsg()[0]
 

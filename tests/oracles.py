@@ -37,6 +37,40 @@ def kaplan_meier(time, event, at):
     return survival
 
 
+def aalen_johansen(time, cause, at):
+    time, cause = np.asarray(time), np.asarray(cause)
+    incidence, free = 0.0, 1.0
+    for t in sorted(set(time[(cause > 0) & (time <= at)])):
+        incidence += free * ((cause == 1) & (time == t)).sum() / (time >= t).sum()
+        free *= 1 - ((cause > 0) & (time == t)).sum() / (time >= t).sum()
+    return incidence
+
+
+def pair_weights(time, cause, weight, stratum):
+    """[i, j] is the weight of the pair in which i has the event."""
+
+    def uncensored_before(t):
+        curve = 1.0
+        for s in sorted(set(time[(cause == 0) & (time < t)])):
+            leaving = weight[(time == s) & (cause == 0)].sum()
+            curve *= 1 - leaving / (leaving + weight[time > s].sum())
+        return curve
+
+    g = np.array([uncensored_before(t) for t in time])
+    lingering = (cause[:, None] == 1) & (cause == 2) & (time[:, None] > time)
+    pairs = comparable(time, cause == 1) + lingering * g[:, None] / g
+    return pairs * np.outer(weight, weight) * (stratum[:, None] == stratum)
+
+
+def competing_cohort(n, seed=0):
+    """`x` raises the hazard of cause 1, and `old` that of cause 2 alone."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.integers(0, 6, n), "old": rng.integers(0, 2, n)})
+    first = rng.exponential(np.exp(3 - 0.4 * data["x"]))
+    times = np.array([rng.uniform(0, 25, n), first, rng.exponential(np.exp(3 - 2 * data["old"]))])
+    return data.assign(time=times.min(axis=0), cause=times.argmin(axis=0))
+
+
 def jackknife_error(estimate, *columns):
     """The standard error from leaving out each patient in turn."""
     n = len(columns[0])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -53,6 +55,21 @@ def test_all_three_solvers_agree_on_eq_5(cohort, setting):
     for solution in found:
         assert solution.objective == pytest.approx(found[0].objective, rel=1e-7, abs=1e-6)
         assert (solution.steps >= 0).all()
+
+
+@given(cohorts(least=12), settings)
+def test_the_solvers_agree_with_weights_and_strata(cohort, setting):
+    rng, chi = np.random.default_rng(0), np.array([1, 0.2, 3, 0.5, 1])
+    plain = program(cohort, [6], [1])
+    weighted = replace(plain.outcome, weight=rng.uniform(0.2, 3, len(plain.y)))
+    stratified = weighted.within(np.arange(len(plain.y)) % 3)
+    for outcome, gamma, names in [
+        (weighted, 0, SOLVERS),
+        (stratified, setting.gamma, ["highs", "cvxpy"]),
+    ]:
+        problem, given = replace(plain, outcome=outcome), setting._replace(gamma=gamma)
+        found = [SOLVERS[name](problem).solve(given, chi).objective for name in names]
+        assert found == pytest.approx([found[0]] * len(found), rel=1e-7, abs=1e-6)
 
 
 def test_a_program_worked_by_hand():

@@ -48,16 +48,26 @@ def random_table(rng):
     time = rng.exponential(np.exp(-rng.choice([0, 1, 6]) * risk))
     time = [time, np.round(time * 3), np.ceil(time).clip(max=3), time.clip(max=1)][rng.integers(4)]
     table = table.assign(time=time, status=1 * (rng.random(n) < rng.choice([0.12, 0.5, 1.0])))
-    for name in rng.choice(table.columns, rng.integers(3), replace=False):
-        values = table[name].astype(object) if name == "flag" else table[name]
+    table["other"] = (table["status"] == 0) & (rng.random(n) < 0.4)
+    table["arm"], table["centre"] = rng.choice(["A", "B"], n), rng.geometric(0.2, n)
+    table["w"] = rng.choice([0.5, 1, 6], n)
+    for name in rng.choice(table.columns.drop("w"), rng.integers(3), replace=False):
+        values = table[name].astype(object) if name in ("flag", "other") else table[name]
         table[name] = values.mask(rng.random(n) < rng.choice([0.02, 0.3]))
     return table
 
 
 def random_fit(rng, table, terms):
-    formula = f"Surv(time, status) ~ {' + '.join(terms)}"
+    """Each design is drawn on its own, so that they meet in every combination."""
+    competing, adjusted, stratified, weighted = rng.random(4) < 0.35
+    start = f"Surv(time, status{', competing = other' * int(competing)}) ~ "
+    end = " - other - w - arm - centre" + " + adjust(arm)" * int(adjusted)
+    end += " + strata(centre)" * int(stratified)
+    formula = start + " + ".join(terms) + end
     options = {
-        "missing": str(rng.choice(["drop", "category"])),
+        "weights": "w" if weighted else None,
+        "imputations": 3,
+        "missing": str(rng.choice(["drop", "category", "impute"])),
         "grouping": str(rng.choice(["micsc", "concordance"])),
         "min_group_events": int(rng.choice([0, 3, 10])),
         "cv": 3,
@@ -72,7 +82,7 @@ def random_fit(rng, table, terms):
         return ss.fit_ics(
             formula, table, method=method, direction=direction, **limits, **options
         ), limits
-    formula = f"Surv(time, status) ~ {' + '.join(rng.choice(PLAIN, 3))}"
+    formula = start + " + ".join(rng.choice(PLAIN, 3)) + end
     kernel = str(rng.choice(["linear", "rbf", "polynomial", "clinical"]))
     svm = {"alpha": [0.001, 1], "rank_ratio": rng.choice([0, 0.5, 1]), "scale": rng.random() < 0.7}
     return ss.fit_svm(formula, table, kernel=kernel, **svm, **options), None
@@ -81,11 +91,11 @@ def random_fit(rng, table, terms):
 def check_curves(fit, table):
     times = np.unique(np.append(np.linspace(0, table["time"].max(), 60), table["time"].dropna()))
     for kind in ("smooth", "step"):
-        curves = fit.survival(times, kind=kind)
-        assert (curves.isna() == fit.survival(times, kind="km").isna()).all().all()
+        curves = 1 - fit.incidence(times, kind=kind)
+        assert (curves.isna() == fit.incidence(times, kind="observed").isna()).all().all()
         assert not ((curves < 0) | (curves > 1) | (curves.diff() > 0)).any().any()
         assert not (curves.ffill(axis=1).diff(axis=1) > 0).any().any()
-    assert (fit.survival([0]) == 1).all().all()
+    assert (fit.incidence([0]) == 0).all().all()
 
 
 def check_score(fit, table, terms, max_steps, max_points, max_variables):
@@ -130,12 +140,14 @@ def stages_passed(seed, terms, folder):
     finally:
         pd.testing.assert_frame_equal(table, before)
     yield "fitted"
+    imputed = "completed tables" in " ".join(str(fit).split())
     assert fit.n + fit.n_dropped == len(table) and fit.groups["n"].sum() == fit.n
     check_curves(fit, table)
-    table = table.iloc[np.sort(fit._rows.row)]
+    table = table.iloc[np.unique(fit._rows.row)]
     said = fit.predict(table, by="points")
-    assert said.iloc[:, :2].notna().all().all()
-    assert np.bincount(said["group"])[1:].tolist() == fit.groups["n"].tolist()
+    if not imputed:
+        assert said.iloc[:, :2].notna().all().all()
+        assert np.bincount(said["group"])[1:].tolist() == fit.groups["n"].tolist()
     if limits:
         check_score(fit, table, terms, **limits)
     assert "nan" not in f"{fit.summary()} {fit.table('risk')} {fit.compare_cox(table, cv=0)}"
@@ -158,7 +170,7 @@ def stages_passed(seed, terms, folder):
 @example(121729, "icsc")
 def test_row_order_names_and_time_units_change_nothing(seed, method):
     rng = np.random.default_rng(seed)
-    table = random_table(rng)
+    table = random_table(rng).drop(columns=["other", "arm", "centre", "w"])
     other = table.sample(frac=1, random_state=1).assign(time=lambda t: t["time"] * 365.25)
     other = other[other.columns[::-1]].rename(columns={"age": "zz", "skew": "âge à l'entrée"})
     other["site"] = other["site"].map({"a": "z", "b": "y", "c": "x", "d": "w"})

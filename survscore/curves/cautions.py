@@ -16,9 +16,10 @@ from survscore.survival.exits import FEW
 _SMOOTHED, _SMOOTHED_BY_SIZE = 0.02, 0.7
 
 
-def at_most(survival: float) -> str:
-    """A bound in words, rounded so that it stays true."""
-    return f"at most {math.ceil(round(100 * survival, 6)) / 100:.2f}"
+def bound_text(survival: float, as_risk: bool) -> str:
+    """The most that survival can be, in words, rounded so that it stays true."""
+    most = math.ceil(round(100 * survival, 6)) / 100
+    return f"at least {1 - most:.2f}" if as_risk else f"at most {most:.2f}"
 
 
 def which_groups(affected: ArrayLike) -> str:
@@ -27,15 +28,16 @@ def which_groups(affected: ArrayLike) -> str:
 
 
 def curve_cautions(curves: Curves, order: str) -> Iterator[str]:
-    moved = "Kaplan-Meier curves cross, so {} had to be pooled with a neighbour"
+    name = curves.tables[0].name
+    moved = f"{name} curves cross, so {{}} had to be pooled with a neighbour"
     if order == "jumps":
-        moved = "order='jumps' moved the curve of {} away from Kaplan-Meier"
-    horizons, sizes = np.array(curves.horizons), np.array([table.n for table in curves.tables])
+        moved = f"order='jumps' moved the curve of {{}} away from {name}"
+    horizons, sizes = np.array(curves.horizons), np.array([table.n or 1 for table in curves.tables])
     smooth, step, observed = (curves.survival(horizons, k) for k in ("smooth", "step", "km"))
     bounds = curves.bounds(horizons)
     far = np.abs(smooth - step) > _SMOOTHED + _SMOOTHED_BY_SIZE / np.sqrt(sizes)
     findings = {
-        "the follow-up of {} has ended, so survival is missing": np.isnan(step) & np.isnan(bounds),
+        "the follow-up of {} has ended, so there is no figure": np.isnan(step) & np.isnan(bounds),
         "the follow-up of {} has ended, so only a bound is known": ~np.isnan(bounds),
         f"fewer than {FEW} patients of {{}} are still followed": curves.thin(horizons),
         moved: np.abs(step - observed) > MOVED,
@@ -67,7 +69,11 @@ def warn_of_doubts(curves: Curves, times: np.ndarray, kind: str, asked: np.ndarr
     remark = ""
     if not np.isnan(bounds).all():
         k, group = np.argwhere(~np.isnan(bounds))[0]
-        remark = f" At time {times[k]:g}, that of group {group + 1} is {at_most(bounds[k, group])}."
+        what, bound = "risk" if curves.competes else "survival", bounds[k, group]
+        remark = (
+            f" At time {times[k]:g}, the {what} of group {group + 1} is "
+            f"{bound_text(bound, curves.competes)}."
+        )
     warn_of_unknown(times, np.isnan(curves.survival(times, kind)) & asked, remark)
     forced = curves.forced(times) & asked
     if kind != "km" and forced.any():
@@ -91,5 +97,5 @@ def warn_of_unknown(times: np.ndarray, unknown: np.ndarray, remark: str = "") ->
         whose = "" if unknown[late].all() else f" of {which_groups(unknown.any(axis=0))}"
         warn(
             f"Time {listed(times[late].tolist(), 3)} lies beyond the follow-up"
-            f"{whose}, so survival there is missing.{remark}"
+            f"{whose}, so the figure there is missing.{remark}"
         )

@@ -56,6 +56,10 @@ class Curves:
     def tables(self) -> tuple[LifeTable, ...]:
         return self.steps.tables
 
+    @property
+    def competes(self) -> bool:
+        return self.tables[0].competes
+
     def survival(self, times: np.ndarray, kind: str = "smooth") -> np.ndarray:
         """(times, groups); NaN past a group's follow-up."""
         if kind == "km":
@@ -86,7 +90,7 @@ class Curves:
         step, observed = self.survival(times, "step"), self.survival(times, "km")
         greenwood = observed**2 * np.column_stack([t.log_variance(times) for t in self.tables])
         # Greenwood's variance vanishes at 0 and 1, where the binomial one takes over.
-        error = np.sqrt(np.fmax(greenwood, step * (1 - step) / [t.n for t in self.tables]))
+        error = np.sqrt(np.fmax(greenwood, step * (1 - step) / [t.n or 1 for t in self.tables]))
         return np.abs(step - observed) > np.maximum(MOVED, _MOVED_ERRORS * error)
 
 
@@ -118,6 +122,7 @@ def default_horizons(follow_up: FollowUp, common_end: float) -> tuple[float, ...
 
     Neither lies past `common_end`, up to which every group's curve is known.
     """
+    follow_up = follow_up.once()
     late = max(np.quantile(follow_up.time, _LEFT_BY_HORIZON), np.median(follow_up.event_times))
     late = late or follow_up.last_time or 1.0
     late = _round_down(min(late, common_end or late))

@@ -1,22 +1,25 @@
 """Risk for every value of an index, without groups.
 
-The model is Cox's, with the index as its one predictor. Its log hazard is a straight line, or a
-broken line with two knots; and it holds throughout, or is fitted apart in three periods of
-follow-up. Each refinement is used only where it is clearly better. No slope is ever negative, so
-risk never falls with the index or with time, and neighbouring totals inform one another.
+The model is Cox's, or with competing events Fine and Gray's, with the index as its one predictor.
+Its log hazard is a straight line, or a broken line with two knots; and it holds throughout, or is
+fitted apart in three periods of follow-up. Each refinement is used only where it is clearly better.
+No slope is ever negative, so risk never falls with the index or with time, and neighbouring totals
+inform one another. The levels of `adjust()` share the slopes, and each has its own baseline.
 """
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from survscore.survival.cox import Cox
+from survscore.survival.cox import Regression
 from survscore.survival.estimate import Z95
 from survscore.survival.follow_up import FollowUp
+from survscore.survival.hazard import Hazard
 
 _EVENTS_PER_PART = 50
 _GAIN_PER_SLOPE = 1.5  # in log likelihood: the 5% point of the test for two more slopes, halved
@@ -30,13 +33,9 @@ class Period:
     The log hazard has a slope in each piece in `rising`, and is flat in the others.
     """
 
-    cox: Cox
+    cox: Hazard
     knots: tuple[float, ...]
     rising: tuple[int, ...]
-
-    @property
-    def merit(self) -> float:
-        return self.cox.loglik - _GAIN_PER_SLOPE * (len(self.knots) + bool(self.rising))
 
     def basis(self, risk: np.ndarray) -> np.ndarray:
         return _pieces(risk, self.knots)[:, list(self.rising)]
@@ -45,7 +44,7 @@ class Period:
         return self.cox.cumulative_hazard(self.basis(risk), times)
 
     def hazard_variance(self, risk: np.ndarray, at: float) -> np.ndarray:
-        if at < self.cox.time[0]:
+        if at < self.cox.time.min(initial=np.inf):
             return np.zeros(len(risk))
         variance, centre = self.cox.log_hazard_terms(at)
         offset = self.basis(risk) - centre
@@ -55,12 +54,13 @@ class Period:
 
 @dataclass(frozen=True, eq=False)
 class RiskModel:
-    """`sign` turns the index into risk."""
+    """`sign` turns the index into risk. `levels` has a model for each level of `adjust()`."""
 
     periods: tuple[Period, ...]
     sign: int
     last_time: float
     well_followed: float
+    levels: tuple["RiskModel", ...] = ()
 
     @property
     def flat(self) -> bool:
@@ -73,10 +73,17 @@ class RiskModel:
         )
         return np.where(np.isnan(index)[:, None] | (times > self.last_time), np.nan, hazard)
 
-    def survival(self, index: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """(patients, times); NaN for a missing index and past the follow-up."""
-        position, distinct = pd.factorize(index, use_na_sentinel=False)
-        return np.exp(-self._hazard(distinct, times)).take(position, axis=0)
+    def survival(
+        self, index: np.ndarray, times: np.ndarray, level: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(patients, times); NaN for a missing index or `level`, and past the follow-up."""
+        if level is None:
+            position, distinct = pd.factorize(index, use_na_sentinel=False)
+            return np.exp(-self._hazard(distinct, times)).take(position, axis=0)
+        survival = np.full((len(index), len(times)), np.nan)
+        for k, model in enumerate(self.levels):
+            survival[level == k] = model.survival(index[level == k], times)
+        return survival
 
     def interval(self, index: np.ndarray, at: float) -> tuple[np.ndarray, np.ndarray]:
         """95% limits of survival on the log(-log) scale, with the index taken as fixed."""
@@ -88,42 +95,88 @@ class RiskModel:
         return np.exp(-hazard * spread), np.exp(-hazard / spread)
 
 
-def fit_risk(index: np.ndarray, sign: int, follow_up: FollowUp) -> RiskModel:
-    risk = sign * index
-    whole = _period(risk, follow_up, -np.inf, np.inf)
-    choices = [[whole]]
-    if follow_up.n_events >= 3 * _EVENTS_PER_PART and whole.rising:
-        inner = [end for end in _thirds(follow_up.event_times) if end < follow_up.event_times.max()]
-        ends = itertools.pairwise([-np.inf, *inner, np.inf])
-        choices.append([_period(risk, follow_up, start, stop) for start, stop in ends])
-    best = max(choices, key=lambda periods: sum(period.merit for period in periods))
-    return RiskModel(tuple(best), sign, follow_up.last_time, follow_up.well_followed)
+class _Shape(NamedTuple):
+    regression: Regression
+    knots: tuple[float, ...]
+    rising: tuple[int, ...]
+
+    @property
+    def merit(self) -> float:
+        return self.regression.loglik - _GAIN_PER_SLOPE * (len(self.knots) + bool(self.rising))
 
 
-def _period(risk: np.ndarray, follow_up: FollowUp, start: float, stop: float) -> Period:
-    """The best shape for the events with `start < time <= stop`."""
+def fit_risk(
+    index: np.ndarray, sign: int, follow_up: FollowUp, level: np.ndarray | None = None
+) -> RiskModel:
+    """Pooled over any strata."""
+    return _fitted(partial(_shapes, sign * index), sign, follow_up, level)
+
+
+def linear_risk(index: np.ndarray, follow_up: FollowUp, level: np.ndarray | None) -> RiskModel:
+    """With one slope throughout. On the index of a Cox model, this is that model again."""
+
+    def straight(follow_up: FollowUp) -> list[_Shape]:
+        return [_rising(index, follow_up.cox, ()) or _flat(follow_up.cox, len(index))]
+
+    return _fitted(straight, 1, follow_up, level)
+
+
+def _fitted(
+    choose: Callable[[FollowUp], list[_Shape]],
+    sign: int,
+    follow_up: FollowUp,
+    level: np.ndarray | None,
+) -> RiskModel:
+    pooled = _model(choose(follow_up.within(None)), 0, sign, follow_up)
+    if level is None:
+        return pooled
+    shapes = choose(follow_up.within(level))
+    levels = (_model(shapes, k, sign, follow_up.take(level == k)) for k in range(level.max() + 1))
+    return replace(pooled, levels=tuple(levels))
+
+
+def _model(shapes: list[_Shape], stratum: int, sign: int, follow_up: FollowUp) -> RiskModel:
+    periods = tuple(Period(s.regression.hazard(stratum), s.knots, s.rising) for s in shapes)
+    return RiskModel(periods, sign, follow_up.last_time, follow_up.well_followed)
+
+
+def _shapes(risk: np.ndarray, follow_up: FollowUp) -> list[_Shape]:
+    """One for the whole of follow-up, or one for each period."""
+    whole = _shape(risk, follow_up, -np.inf, np.inf)
+    choices, times = [[whole]], follow_up.once().event_times
+    if len(times) >= 3 * _EVENTS_PER_PART and whole.rising:
+        ends = [-np.inf, *(end for end in _thirds(times) if end < times.max()), np.inf]
+        choices.append([_shape(risk, follow_up, *span) for span in itertools.pairwise(ends)])
+    return max(choices, key=lambda shapes: sum(shape.merit for shape in shapes))
+
+
+def _shape(risk: np.ndarray, follow_up: FollowUp, start: float, stop: float) -> _Shape:
+    """The best for the events with `start < time <= stop`."""
     regress = partial(follow_up.cox, ridge=_RIDGE, start=start, stop=stop)
-    followed = risk[follow_up.time > start]
-    of_events = risk[follow_up.event & (follow_up.time > start) & (follow_up.time <= stop)]
-    shapes: list[tuple[float, ...]] = [()]
-    if len(of_events) >= 2 * _EVENTS_PER_PART:
-        shapes.append(tuple(k for k in _thirds(of_events) if followed.min() < k < followed.max()))
-    found = [period for knots in shapes if (period := _rising(risk, regress, knots))]
-    if found:
-        return max(found, key=lambda period: period.merit)
-    flat = regress(np.empty((len(risk), 0)))
+    followed = risk[(follow_up.time > start) | follow_up.competing]
+    events = follow_up.event & (follow_up.time > start) & (follow_up.time <= stop)
+    options: list[tuple[float, ...]] = [()]
+    if follow_up.count(events) >= 2 * _EVENTS_PER_PART:
+        thirds = _thirds(follow_up.take(events).in_every_table(risk[events]))
+        options.append(tuple(knot for knot in thirds if followed.min() < knot < followed.max()))
+    found = [shape for knots in options if (shape := _rising(risk, regress, knots))]
+    return max(found, key=lambda shape: shape.merit) if found else _flat(regress, len(risk))
+
+
+def _flat(regress: Callable[[np.ndarray], Regression | None], n: int) -> _Shape:
+    flat = regress(np.empty((n, 0)))
     assert flat is not None
-    return Period(flat, (), ())
+    return _Shape(flat, (), ())
 
 
 def _rising(
-    risk: np.ndarray, regress: Callable[[np.ndarray], Cox | None], knots: tuple[float, ...]
-) -> Period | None:
+    risk: np.ndarray, regress: Callable[[np.ndarray], Regression | None], knots: tuple[float, ...]
+) -> _Shape | None:
     """The broken line in which each piece that would fall is held flat; None if all are."""
     pieces, rising = _pieces(risk, knots), list(range(len(knots) + 1))
     while rising and (cox := regress(pieces[:, rising])):
         if (cox.coef > 0).all():
-            return Period(cox, knots, tuple(rising))
+            return _Shape(cox, knots, tuple(rising))
         del rising[int((cox.coef / cox.se).argmin())]
     return None
 

@@ -15,7 +15,8 @@ from survscore.tuning.search import standard_error
 
 _GRID, _FINE = 30, 200  # times at which eq. 13 is solved, and at which its curves are kept
 _CLEAR = 3  # standard errors over the folds, whose statistics rest on a few patients each
-#: A smoother may stray from the steps by this much, plus so many standard errors.
+#: A smoother may stray from the steps by this much at a risk of one half and less towards 0 and 1,
+#: plus so many standard errors.
 _SLACK, _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE = 0.01, 0.7, 1.3
 _WIDTHS, _GAMMAS = (0.4, 0.2, 0.1, 0.05), (1e4, 1e2)  # in order of preference
 
@@ -86,12 +87,12 @@ def smooth_curves(
     solver: str,
 ) -> SmoothCurves:
     """Smooth the ordered `steps`. Rows are in time order."""
-    grid = _Grid(follow_up, horizons)
+    grid = _Grid(follow_up.once(), horizons)
     target = grid.risks(steps)
     known = ~np.isnan(target)
-    at_risk = np.column_stack(
-        [follow_up.take(group == g).at_risk(grid.times) for g in range(len(tables))]
-    )
+    relative = np.column_stack([table.log_variance(grid.times) for table in tables])
+    # Where nobody or everybody has had the event, one more patient stands in for the error.
+    error = np.fmax((1 - target) * np.sqrt(relative), [1 / (table.n + 1) for table in tables])
     candidates = [
         LsSvm(grid.position(grid.times), known, width, gamma)
         for width, gamma in itertools.product(_WIDTHS, _GAMMAS)
@@ -100,7 +101,7 @@ def smooth_curves(
     part = follow_up.take(rows)
     fold = folds.assign_folds(part, cv, seed)
     trials = [_Trial(grid, part, group[rows], fold == k, len(tables)) for k in np.unique(fold)]
-    smoother = _tuned(candidates, target, at_risk, trials, grid)
+    smoother = _tuned(candidates, target, error, trials, grid)
     weights = smoother.constrained(target[known], solver)
 
     ends = np.minimum([table.end for table in tables], grid.last)
@@ -109,7 +110,7 @@ def smooth_curves(
     survival[0] = 1
     # Eq. 13 holds on the grid only; this repairs the little that is left between its times.
     survival = np.where(times[:, None] <= ends, np.round(survival, 6), np.nan)
-    survival = in_order(survival, np.array([table.n for table in tables]))
+    survival = in_order(survival, np.array([table.size for table in tables]))
     return SmoothCurves(times, survival, smoother.width, smoother.gamma)
 
 
@@ -119,10 +120,10 @@ class _Trial:
     def __init__(
         self, grid: _Grid, follow_up: FollowUp, group: np.ndarray, out: np.ndarray, n_groups: int
     ) -> None:
-        train = follow_up.take(~out).incidence_by(group[~out], n_groups)
-        test = follow_up.take(out).incidence_by(group[out], n_groups)
+        train = follow_up.take(~out).incidence_by(group[~out], n_groups, brief=True)
+        test = follow_up.take(out).incidence_by(group[out], n_groups, brief=True)
         risks = grid.risks(lambda times: np.column_stack([km.carried(times) for km in train]))
-        self.target = 1 - in_order(1 - risks, np.array([km.n + 1e-9 for km in train]))
+        self.target = 1 - in_order(1 - risks, np.array([km.size + 1e-9 for km in train]))
         self.observed = 1 - np.column_stack([km.survival(grid.horizons) for km in test])
         self.n = np.array([km.n for km in test])
 
@@ -135,7 +136,7 @@ class _Trial:
 def _tuned(
     candidates: list[LsSvm],
     target: np.ndarray,
-    at_risk: np.ndarray,
+    error: np.ndarray,
     trials: list[_Trial],
     grid: _Grid,
 ) -> LsSvm:
@@ -145,11 +146,9 @@ def _tuned(
     """
     known = candidates[0].known
     targets = np.column_stack([target[known], *(trial.target[known] for trial in trials)])
-    # Near means within about a standard error (Peto's), and closer where survival is reported.
-    survival = np.clip(1 - target, 0.1, 0.9)
-    error = survival * np.sqrt((1 - survival) / np.maximum(at_risk, 0.25))
+    slack = 2 * _SLACK * np.sqrt(np.abs(target * (1 - target)))
     errors = np.where(np.isin(grid.times, grid.horizons), _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE)
-    allowed = (_SLACK + error * errors[:, None])[known]
+    allowed = (slack + error * errors[:, None])[known]
     excess, statistics = [], []
     for smoother in candidates:
         weights = smoother.unconstrained(targets)

@@ -39,7 +39,7 @@ def in_order(survival: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def ordered_steps(tables: Sequence[LifeTable], times: np.ndarray) -> np.ndarray:
     """Eq. 10 with the curves ordered, which needs no solver. `times` holds every event time."""
     survival = np.column_stack([table.survival(times) for table in tables])
-    return in_order(survival, np.array([table.n for table in tables]))
+    return in_order(survival, np.array([table.size for table in tables]))
 
 
 def solved_steps(tables: Sequence[LifeTable], order: str) -> np.ndarray:
@@ -56,7 +56,7 @@ def solved_steps(tables: Sequence[LifeTable], order: str) -> np.ndarray:
             f"here there are {len(times) * len(tables):,}. Round the times, or use order='curves'."
         )
     target = 1 - np.column_stack([table.survival(times) for table in tables])
-    sizes = np.array([table.n for table in tables])
+    sizes = np.array([table.size for table in tables])
     weight = ~np.isnan(target) * np.sqrt(sizes / sizes.mean())
     cumulative = cp.Variable((len(times) + 1, len(tables)))
     f, v = cumulative[1:], cumulative[1:] - cumulative[:-1]

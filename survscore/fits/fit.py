@@ -9,14 +9,15 @@ import pandas as pd
 
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks, limits
-from survscore.inputs.columns import as_table
+from survscore.inputs.columns import as_table, as_tables
 from survscore.inputs.options import Run
 from survscore.inputs.sample import Sample
 from survscore.model import frames
 from survscore.model.procedure import recalibrated
 from survscore.model.record import Developed
 from survscore.report import wording
-from survscore.report.blocks import Block, Grid
+from survscore.report.blocks import Block, Grid, View
+from survscore.report.scale import Scale
 from survscore.report.tables import score as tables
 from survscore.results.bootstrap import Bootstrap
 from survscore.results.comparison import Comparison
@@ -73,7 +74,9 @@ class Fit(Printable):
     def groups(self) -> pd.DataFrame:
         """`group, min_points, max_points, n, events, survival_<time>, median`.
 
-        For an index, a group is `min_index <= index < max_index`.
+        For an index, a group is `min_index <= index < max_index`. With competing events,
+        `risk_<time>` replaces `survival_<time>`, and `competing, competing_<time>` give their
+        number and incidence.
         """
         return frames.groups_frame(self._fit.model)
 
@@ -101,16 +104,18 @@ class Fit(Printable):
         times : float or list, optional
             By default, the horizons.
         by : {"group", "points"}
-            The smooth curve of the patient's group, or the survival of their own total or index.
+            The smooth curve of the patient's group, or the survival of their own total or index,
+            which with `adjust(x)` also depends on x.
 
         Returns
         -------
         DataFrame
             `points` or `index`, `group` and `survival_<time>`, under `new`'s index. A row that
-            lacks a needed value stays, with missing output.
+            lacks a needed value stays, with missing output: nothing is imputed. With competing
+            events, `risk_<time>` replaces `survival_<time>`.
         """
         by = checks.one_of("by", by, ["group", "points", "index"])
-        return frames.predictions(self._fit.model, as_table(new), self._times(times), by)
+        return frames.predictions(self._fit, as_table(new), self._times(times), by)
 
     def survival(self, times: Any = None, kind: str = "smooth") -> pd.DataFrame:
         """Each group's survival.
@@ -129,6 +134,23 @@ class Fit(Printable):
         """
         return frames.survival_frame(self._fit.model.curves, self._times(times), kind)
 
+    def incidence(self, times: Any = None, kind: str = "smooth") -> pd.DataFrame:
+        """Each group's cumulative incidence; 1 - survival when nothing competes.
+
+        Parameters
+        ----------
+        times : float or list, optional
+            By default, the horizons.
+        kind : {"smooth", "step", "observed"}
+            The smooth ordered curves, the ordered steps, or the plain Aalen-Johansen estimates.
+
+        Returns
+        -------
+        DataFrame
+            A row per time and a column per group; missing beyond a group's follow-up.
+        """
+        return frames.incidence_frame(self._fit.model.curves, self._times(times), kind)
+
     def risk_table(self, times: Any = None) -> pd.DataFrame:
         """The risk of the event for every total, or across the index.
 
@@ -141,7 +163,7 @@ class Fit(Printable):
         -------
         DataFrame
             `points, group, n, events` or `index, group`; then `risk_<time>` with its 95% limits
-            `lower_<time>` and `upper_<time>`.
+            `lower_<time>` and `upper_<time>`. With `adjust(x)`, a first column x has each level.
         """
         times = self._horizons(times)
         frames.warn_of_late(self._fit.model, times)
@@ -200,11 +222,20 @@ class Fit(Printable):
         A copy of this result.
         """
         known = self._fit.record.intake.variables
+        known += (self._fit.study.adjusted,) if self._fit.study.adjusted else ()
         labels = self._fit.labels.updated(known, variables, units, levels, time)
         return replace(self, _fit=replace(self._fit, labels=labels))
 
     def validate(
-        self, new: Any, times: Any = None, *, subgroups: Any = None, outcome: str | None = None
+        self,
+        new: Any,
+        times: Any = None,
+        *,
+        subgroups: Any = None,
+        outcome: str | None = None,
+        weights: str | None = None,
+        missing: str | None = None,
+        imputations: int | None = None,
     ) -> Validation:
         """Judge the frozen model on another cohort.
 
@@ -217,14 +248,19 @@ class Fit(Printable):
             Columns within whose levels the main measures are repeated.
         outcome : str, optional
             Such as `"Surv(days / 365.25, status)"`, if `new` names its outcome differently.
+        weights : str, optional
+            The column of `new` with its sampling weights. The fit's own are not assumed.
+        missing : {"drop", "raise", "impute"}, optional
+        imputations : int, optional
+            By default, as in the fit. `new` may also be a list of completed tables.
 
         Returns
         -------
         Validation
         """
-        table = as_table(new)
-        sample, times = self._fit.read(table, outcome), self._horizons(times)
-        return validate(self._fit, sample, times, checks.subgroup_columns(table, subgroups))
+        tables, options = as_tables(new), self._fit.options_for_new(weights, missing, imputations)
+        sample, times = self._fit.read(tables, options, outcome), self._horizons(times)
+        return validate(self._fit, sample, times, checks.subgroup_columns(tables[0], subgroups))
 
     def compare_cox(
         self,
@@ -232,10 +268,13 @@ class Fit(Printable):
         *,
         times: Any = None,
         cv: int = 5,
+        weights: str | None = None,
         n_jobs: int = 1,
         progress: bool | None = None,
     ) -> Comparison:
         """Set the model beside Cox's: the paper's Table 3, and the cost of simplifying.
+
+        With competing events, the opponent is Fine and Gray's model.
 
         Parameters
         ----------
@@ -245,6 +284,8 @@ class Fit(Printable):
         cv : int
             Without `new`, the cost of simplifying comes from this many folds of the whole
             procedure; 0 leaves it out.
+        weights : str, optional
+            The column of `new` with its sampling weights.
         n_jobs, progress
             As for `fit_ics`.
 
@@ -254,8 +295,8 @@ class Fit(Printable):
         """
         training, run = self._training("compare_cox"), Run.checked(n_jobs, progress)
         folds = 0 if cv == 0 else checks.whole("cv", cv, 2, 1000)
-        table = None if new is None else as_table(new)
-        return compare(self._fit, training, table, self._horizons(times), folds, run)
+        tables = () if new is None else as_tables(new)
+        return compare(self._fit, training, tables, weights, self._horizons(times), folds, run)
 
     def bootstrap(
         self,
@@ -284,7 +325,14 @@ class Fit(Printable):
         seed = self._fit.record.options.seed if seed is None else checks.whole("seed", seed, 0)
         return bootstrap(self._fit, sample, checks.whole("n", n, 1, limits.REFITS), seed, run)
 
-    def recalibrate(self, new: Any, *, horizons: Any = None, outcome: str | None = None) -> Self:
+    def recalibrate(
+        self,
+        new: Any,
+        *,
+        horizons: Any = None,
+        outcome: str | None = None,
+        weights: str | None = None,
+    ) -> Self:
         """Keep the points and group limits, and estimate survival afresh.
 
         Parameters
@@ -292,16 +340,17 @@ class Fit(Printable):
         new : table
         horizons : float or list, optional
             By default, the same as before.
-        outcome : str, optional
+        outcome, weights : str, optional
             As for `validate`.
 
         Returns
         -------
         A new result of the same kind.
         """
-        sample = self._fit.read(as_table(new), outcome)
         horizons = self.horizons if horizons is None else horizons
-        return replace(self, _fit=recalibrated(self._fit, sample, horizons), _rows=sample)
+        options = replace(self._fit.options_for_new(weights), horizons=horizons)
+        sample = self._fit.read(as_tables(new), options, outcome).without_empty_levels()
+        return replace(self, _fit=recalibrated(self._fit, sample, options), _rows=sample)
 
     def plot_survival(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
         """Fig. 8: the smooth curves over Kaplan-Meier steps.
@@ -316,10 +365,22 @@ class Fit(Printable):
         -------
         Axes
         """
-        from survscore.report.plots.survival import plot_groups_survival
+        return self._plot(new, View(rising=False), ax)
 
-        sample = self._rows if new is None else self._fit.read(as_table(new))
-        return plot_groups_survival(self._fit, *overlay_of(self._fit.model, sample), ax)
+    def plot_incidence(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
+        """The smooth curves of cumulative incidence over the observed steps.
+
+        Parameters
+        ----------
+        new : table, optional
+            By default, the training data.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return self._plot(new, View(rising=True), ax)
 
     def plot_calibration(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
         """Fig. 9: predicted against observed risk of the groups at each horizon.
@@ -336,9 +397,9 @@ class Fit(Printable):
         """
         from survscore.report.plots.calibration import plot_group_calibration
 
-        sample = None if new is None else self._fit.read(as_table(new))
-        table, basis = group_calibration(self._fit.model, sample)
-        return plot_group_calibration(table, self._fit.labels, basis, ax)
+        overlay, basis = overlay_of(self._fit.model, None if new is None else self._read(new))
+        scale = Scale.of(self._fit.labels, overlay.tables[0])
+        return plot_group_calibration(group_calibration(self._fit.model, overlay), scale, basis, ax)
 
     def plot_groups(self, *, ax: "Axes | None" = None) -> Axes:
         """Fig. 7: the group that each total, or value of the index, belongs to.
@@ -425,6 +486,15 @@ class Fit(Printable):
         Path
         """
         return saved.save(self._fit, path)
+
+    def _read(self, new: Any) -> Sample:
+        return self._fit.read(as_tables(new), self._fit.options_for_new())
+
+    def _plot(self, new: Any, view: View, ax: "Axes | None") -> Axes:
+        from survscore.report.plots.survival import plot_groups_survival
+
+        sample = self._rows if new is None else self._read(new)
+        return plot_groups_survival(self._fit, *overlay_of(self._fit.model, sample), view, ax)
 
     def _times(self, times: Any) -> np.ndarray:
         """Any times, in the order given."""

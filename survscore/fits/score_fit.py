@@ -14,6 +14,7 @@ from survscore.model import frames
 from survscore.report import wording
 from survscore.report.blocks import Block, Picture
 from survscore.report.calculator import calculator_page
+from survscore.report.scale import Scale
 from survscore.results.printable import Axes
 from survscore.results.summary import Explanation
 from survscore.score.points_rule import PointsRule
@@ -74,7 +75,7 @@ class ScoreFit(Fit):
         """
         from survscore.report.plots.score import plot_points
 
-        return plot_points(self._card, self._fit.labels, ax)
+        return plot_points(self._card, Scale.of_fit(self._fit), ax)
 
     def calculator(self, path: PathLike, *, title: str | None = None) -> Path:
         """Write one HTML page that scores a patient offline. It holds no patient rows.

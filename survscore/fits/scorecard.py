@@ -9,18 +9,21 @@ import pandas as pd
 
 from survscore.curves.family import default_horizons
 from survscore.inputs import checks
-from survscore.inputs.columns import as_table
+from survscore.inputs.columns import as_table, as_tables
+from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
+from survscore.inputs.study import Study
 from survscore.model import frames
+from survscore.model.cohorts import read_cohort
 from survscore.model.labels import Labels
-from survscore.model.model import sample_for
 from survscore.model.record import LabelledRule
 from survscore.report.blocks import Block
+from survscore.report.scale import Scale
 from survscore.report.tables import score as score_tables
 from survscore.results.printable import Axes, Printable
 from survscore.results.validation import CardValidation
 from survscore.score.points_rule import PointsRule
-from survscore.score.typed import card_from_frame
+from survscore.score.typed import card_from_frame, with_sources
 from survscore.storage import saved
 from survscore.storage.files import PathLike
 from survscore.studies import validation
@@ -87,7 +90,16 @@ class Scorecard(Printable):
             {"points": frames.index_column(self._card, table)[1]}, table.index.copy()
         )
 
-    def validate(self, new: Any, times: Any = None, *, outcome: str) -> CardValidation:
+    def validate(
+        self,
+        new: Any,
+        times: Any = None,
+        *,
+        outcome: str,
+        weights: str | None = None,
+        missing: str = "drop",
+        imputations: int = 20,
+    ) -> CardValidation:
         """How well the totals order a cohort. Points alone have no calibration to judge.
 
         Parameters
@@ -97,12 +109,20 @@ class Scorecard(Printable):
             By default, two round times.
         outcome : str
             Such as "Surv(time, status)".
+        weights, missing, imputations
+            As for `Fit.validate`.
 
         Returns
         -------
         CardValidation
         """
-        sample = sample_for(self._card, Outcome.parse(outcome), as_table(new))
+        checks.one_of("missing", missing, ["drop", "raise", "impute"])
+        options = Options(weights=weights, missing=missing, imputations=imputations)
+        tables = as_tables(new)
+        card = with_sources(self._card, tables[0])
+        sample = read_cohort(
+            card.variables, card.needed, Outcome.parse(outcome), tables, options, Study()
+        )
         if times is None:
             times = default_horizons(sample.follow_up, np.inf)
         times = np.array(checks.horizons("times", times))
@@ -144,7 +164,7 @@ class Scorecard(Printable):
         """
         from survscore.report.plots.score import plot_points
 
-        return plot_points(self._card, self._labels, ax)
+        return plot_points(self._card, Scale(self._labels), ax)
 
     def save(self, path: PathLike) -> Path:
         """Write JSON that `load` reads.
@@ -160,4 +180,4 @@ class Scorecard(Printable):
         return saved.save(LabelledRule(self._card, self._labels), path)
 
     def _blocks(self) -> list[Block]:
-        return [score_tables.points(self._card, None, self._labels)]
+        return [score_tables.points(self._card, None, Scale(self._labels))]

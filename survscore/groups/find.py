@@ -32,10 +32,15 @@ class Found(NamedTuple):
 
 
 def find_groups(index: np.ndarray, sign: int, sample: Sample, options: Options) -> Found:
-    """Step 2."""
+    """Step 2. A group's curve is pooled over any strata, and so is the search for it."""
+    sample = replace(sample, follow_up=sample.follow_up.within(None))
     given = options.grouping if isinstance(options.grouping, tuple) else None
     parts = _LEVELS["concordance" if options.grouping == "concordance" else "micsc"]
-    thresholds = np.array(given) if given is not None else candidate_thresholds(index, parts, 1)
+    thresholds = (
+        np.array(given)
+        if given is not None
+        else candidate_thresholds(sample.follow_up.in_every_table(index), parts, 1)
+    )
     if not len(thresholds):
         return Found(Groups((), sign), Search())
     size = len(thresholds) + 1

@@ -25,7 +25,7 @@ class Merge(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Running totals of patients, events and expected events, and `loss[a, b]`.
+    """Running totals of real patients and events, of weighted events, and `loss[a, b]`.
 
     That is the concordant minus discordant pairs which become ties when the levels
     `a <= level < b` form one group.
@@ -33,6 +33,7 @@ class Levels:
 
     patients: np.ndarray
     events: np.ndarray
+    observed: np.ndarray
     expected: np.ndarray
     loss: np.ndarray
     n_pairs: float
@@ -43,12 +44,15 @@ class Levels:
         surplus = np.triu(pairs.T - pairs)
         loss = np.zeros((size + 1, size + 1))
         loss[:-1, 1:] = surplus[::-1].cumsum(axis=0)[::-1].cumsum(axis=1)
-        patients, events = (
-            np.bincount(rows, minlength=size) for rows in (level, level[follow_up.event])
+        counts = follow_up.counts(level, size), follow_up.counts(level, size, follow_up.event)
+        weighted = (
+            np.bincount(level, follow_up.evidence * events, size)
+            for events in (follow_up.event, follow_up.expected_events())
         )
-        patients, events = np.append(0, patients.cumsum()), np.append(0, events.cumsum())
-        expected = np.append(0, np.bincount(level, follow_up.expected_events(), size).cumsum())
-        return cls(patients, events, expected, loss, pairs.sum())
+        patients, events, observed, expected = (
+            np.append(0, c.cumsum()) for c in (*counts, *weighted)
+        )
+        return cls(patients, events, observed, expected, loss, pairs.sum())
 
     @property
     def size(self) -> int:
@@ -57,12 +61,12 @@ class Levels:
     def cost(self, starts: list[int]) -> float:
         """How much Harrell's C falls from the levels to these groups."""
         edges = [0, *starts, self.size]
-        return float(self.loss[edges[:-1], edges[1:]].sum() / max(2 * self.n_pairs, 1))
+        return float(self.loss[edges[:-1], edges[1:]].sum() / (2 * self.n_pairs or 1))
 
     def separation(self, starts: list[int]) -> np.ndarray:
         """By how many standard errors each group's hazard lies above that of the one before."""
         edges = [0, *starts, self.size]
-        events = np.diff(self.events[edges]) + 0.5  # the half keeps a group without events finite
+        events = np.diff(self.observed[edges]) + 0.5  # the half keeps a group without any finite
         log_hazard = np.log(events / (np.diff(self.expected[edges]) + 0.5))
         return np.diff(log_hazard) / np.sqrt(1 / events[1:] + 1 / events[:-1])
 

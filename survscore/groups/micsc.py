@@ -31,7 +31,7 @@ class _Problem:
 
     def __init__(self, sample: Sample, size: int, options: Options, n: int) -> None:
         given = options.grouping if isinstance(options.grouping, ICSc) else None
-        self.icsc, self.options, self.growth = given or _DEFAULT, options, n / len(sample)
+        self.icsc, self.options, self.growth = given or _DEFAULT, options, n / sample.n
         level = sample.values["level"]
         self.levels = Levels.of(level, size, sample.follow_up)
         # The program models survival, so its steps run from the riskiest level to the safest.
@@ -68,7 +68,7 @@ def fit_micsc(
     The choice is made on the whole sample, since that of one cross-validation is mostly noise.
     """
     sample = replace(sample, values={"level": level})
-    pose = partial(_Problem, size=size, options=options, n=len(sample))
+    pose = partial(_Problem, size=size, options=options, n=sample.n)
     problem = pose(sample)
     tried = _distinct_groupings(problem)
     n_groups, loss = np.array([len(t.starts) + 1 for t in tried]), np.array([t.loss for t in tried])

@@ -1,4 +1,4 @@
-"""Eq. 5 at gamma = 0, solved exactly by sorting.
+"""Eq. 5 at gamma = 0, without strata, solved exactly by sorting.
 
 With one variable and rising steps, the levels fitted above any height c are those from some k
 upwards, and the best k depends only on how many patients of each level lie below c. So each level's
@@ -23,9 +23,10 @@ class ChainSolver:
     def _tabulate(self, quantile: float) -> None:
         """`slopes[c, k]`: the loss's slope, over 2 mu, when levels >= k rise past height c."""
         shape = (len(self._heights), self._size)
-        passing = quantile + (1 - quantile) * self.program.event
+        mass = self.program.outcome.mass
+        passing = mass * (quantile + (1 - quantile) * self.program.event)
         slopes = np.bincount(self._cell, passing, shape[0] * shape[1]).reshape(shape).cumsum(axis=0)
-        slopes -= quantile * np.bincount(self.program.x.cells[:, 0], minlength=self._size)
+        slopes -= quantile * np.bincount(self.program.x.cells[:, 0], mass, self._size)
         self._slopes = np.zeros((shape[0], self._size + 1))
         self._slopes[:, :-1] = slopes[:, ::-1].cumsum(axis=1)[:, ::-1]
         self._quantile = quantile
@@ -37,4 +38,4 @@ class ChainSolver:
             self._tabulate(setting.quantile)
         penalty = np.concatenate([[0.0], chi / (2 * setting.mu), [0.0]])
         fitted = self._heights[chain_heights(self._slopes, penalty)]
-        return self.program.solution(np.diff(fitted), fitted[0], setting, chi)
+        return self.program.solution(np.diff(fitted), fitted[:1], setting, chi)

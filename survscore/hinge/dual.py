@@ -1,9 +1,10 @@
 """The hinge program through its dual, in HiGHS.
 
 Maximise `y'u + (y_i - y_j)'v` over `-2(1 - q) event <= u <= 2q` and `0 <= v <= gamma / mu`,
-subject to `sum(u) = 0` and `|X'u + D'v| <= chi / mu`. The row duals are the intercept and the
-steps. From one setting to the next only bounds change, so the simplex restarts from its basis.
-Most steps stay at zero, so a step's row enters only once the solution violates it.
+each bound times its weight, subject to `sum(u) = 0` in each stratum and `|X'u + D'v| <= chi / mu`.
+The row duals are the intercepts and the steps. From one setting to the next only bounds change, so
+the simplex restarts from its basis. Most steps stay at zero, so a step's row enters only once the
+solution violates it.
 """
 
 import numpy as np
@@ -38,7 +39,9 @@ class DualSolver:
         self._column_bounds = (np.nan, np.nan)
         self._pull = np.zeros(program.x.n_steps)
         self._add_columns(-program.y / self._scale)
-        self._add_row(np.ones(self._n), 0.0)
+        self._n_strata = program.outcome.stratum_number.max() + 1
+        for stratum in range(self._n_strata):
+            self._add_row(1.0 * (program.outcome.stratum_number == stratum), 0.0)
 
     def solve(self, setting: Setting, chi: np.ndarray) -> Solution:
         self._bound_columns(setting.quantile, setting.gamma / setting.mu)
@@ -46,14 +49,15 @@ class DualSolver:
         lower, upper = np.where(sign > 0, -np.inf, -limit), np.where(sign < 0, np.inf, limit)
         self._admit(lower, upper)
         while True:
-            for row, step in enumerate(self._rows, start=1):
+            for row, step in enumerate(self._rows, start=self._n_strata):
                 self._highs.changeRowBounds(row, lower[step], upper[step])
             duals = self._run()
             if not self._admit(lower, upper):
                 break
         steps = np.zeros(len(chi))
-        steps[self._rows] = duals[1:]
-        return self.program.solution(steps, duals[0] - duals[1:] @ self._shifts, setting, chi)
+        intercepts, steps[self._rows] = np.split(duals, [self._n_strata])
+        intercepts -= steps[self._rows] @ self._shifts
+        return self.program.solution(steps, intercepts, setting, chi)
 
     def _bound_columns(self, quantile: float, ratio: float) -> None:
         if (quantile, ratio) == self._column_bounds:
@@ -63,12 +67,13 @@ class DualSolver:
         if ratio and not self._ranking:
             self._ranking = True
             self._add_columns((y[earlier] - y[later]) / self._scale)
-            rows = np.arange(1, len(self._rows) + 1, dtype=np.int32)
+            rows = (self._n_strata + np.arange(len(self._rows))).astype(np.int32)
             self._check(self._highs.deleteRows(len(rows), rows))
             self._rows, self._shifts = [], []
-        extra = len(later) if self._ranking else 0
-        lower = np.append(-2 * (1 - quantile) * self.program.event, np.zeros(extra))
-        upper = np.append(np.full(self._n, 2 * quantile), np.full(extra, ratio))
+        mass = self.program.outcome.mass
+        pairs = self.program.neighbour_weight if self._ranking else np.empty(0)
+        lower = np.append(-2 * (1 - quantile) * self.program.event * mass, np.zeros(len(pairs)))
+        upper = np.append(2 * quantile * mass, ratio * pairs)
         columns = np.arange(len(lower), dtype=np.int32)
         self._check(self._highs.changeColsBounds(len(lower), columns, lower, upper))
 

@@ -17,7 +17,8 @@ SOLVERS: dict[str, Callable[[Program], Solver]] = {
     "cvxpy": CvxpySolver,
     "chain": ChainSolver,
 }
-_MEDIAN, _NEAR_MEDIAN, _HIGH_QUANTILES = 0.5, 0.45, (0.65, 0.8)
+_MEDIAN, _HIGH_QUANTILES = 0.5, (0.65, 0.8)
+_NEAR = 0.9  # a quantile above this share of the median would only repeat it
 #: A time scale is coarse if this share of the events, and this many, fall on one time.
 _COARSE_SHARE, _COARSE_EVENTS = 0.1, 10
 #: A path of mu starts at this share of the value at which the first step enters.
@@ -25,16 +26,21 @@ _HEAD_START = 0.9
 
 
 def default_quantiles(outcome: FollowUp) -> tuple[float, ...]:
-    """The median, and a quantile low enough to be reached under heavy censoring.
+    """`late_quantiles`, after one that is low enough to be reached under heavy censoring."""
+    low, late = max(round(outcome.event_rate / 2, 3), 0.001), late_quantiles(outcome)
+    return (low, *late) if low < _NEAR * late[0] else late
+
+
+def late_quantiles(outcome: FollowUp) -> tuple[float, ...]:
+    """The median time among those who will have the event, which a competing one rules out.
 
     On a coarse time scale, very different patients share one median, so higher ones are tried too.
     """
-    low = max(round(float(outcome.event.mean()) / 2, 3), 0.001)
-    quantiles = [low, _MEDIAN] if low < _NEAR_MEDIAN else [_MEDIAN]
-    largest_tie = np.unique(outcome.event_times, return_counts=True)[1].max(initial=0)
-    if largest_tie >= max(_COARSE_SHARE * outcome.n_events, _COARSE_EVENTS):
-        quantiles += _HIGH_QUANTILES
-    return tuple(quantiles)
+    largest_tie = np.unique(outcome.once().event_times, return_counts=True)[1].max(initial=0)
+    coarse = largest_tie >= max(_COARSE_SHARE * outcome.n_events, _COARSE_EVENTS)
+    ever = outcome.event_rate / outcome.mean(~outcome.censored)
+    quantiles = [_MEDIAN, *_HIGH_QUANTILES] if coarse else [_MEDIAN]
+    return tuple(max(round(ever * quantile, 3), 0.001) for quantile in quantiles)
 
 
 def paths_of(

@@ -18,10 +18,11 @@ class CvxpySolver:
         x, y, delta = self.program.x.dense(), self.program.y, self.program.event.astype(float)
         i, j = self.program.neighbours
         q, n = setting.quantile, len(y)
-        w, b = cp.Variable(x.shape[1]), cp.Variable()
+        stratum, mass = self.program.outcome.stratum_number, self.program.outcome.mass
+        w, b = cp.Variable(x.shape[1]), cp.Variable(stratum.max() + 1)
         xi, xi_star = cp.Variable(n, nonneg=True), cp.Variable(n, nonneg=True)
-        y_hat = x @ w + b
-        objective = chi @ cp.abs(w) + setting.mu * cp.sum(2 * q * xi + 2 * (1 - q) * xi_star)
+        y_hat = x @ w + b[stratum]
+        objective = chi @ cp.abs(w) + setting.mu * (mass @ (2 * q * xi + 2 * (1 - q) * xi_star))
         constraints = [
             y_hat >= y - xi,
             -cp.multiply(delta, y_hat) >= -delta * y - xi_star,
@@ -29,7 +30,7 @@ class CvxpySolver:
         ]
         if setting.gamma and len(i):
             epsilon = cp.Variable(len(i), nonneg=True)
-            objective += setting.gamma * cp.sum(epsilon)
+            objective += setting.gamma * (self.program.neighbour_weight @ epsilon)
             constraints.append(y_hat[i] - y_hat[j] >= y[i] - y[j] - epsilon)
         solve_convex(cp.Problem(cp.Minimize(objective), constraints), "Eq. 3", tolerance=1e-10)
-        return self.program.solution(np.asarray(w.value), float(np.asarray(b.value)), setting, chi)
+        return self.program.solution(np.asarray(w.value), np.asarray(b.value), setting, chi)

@@ -5,7 +5,8 @@ With `fitted = X @ steps + intercept` on the scale of survival time, minimise
     sum(chi |steps|) + gamma sum(max(0, (y_i - y_j) - (fitted_i - fitted_j)))
       + mu sum(2q max(0, y - fitted) + 2(1 - q) event max(0, fitted - y))
 
-where j is i's nearest earlier event (eq. 2) and q = 0.5 is the paper.
+where j is i's nearest earlier event (eq. 2) and q = 0.5 is the paper. Each patient's loss is
+weighted, a neighbour's by both weights, and each stratum has its own intercept.
 """
 
 from dataclasses import dataclass, replace
@@ -32,7 +33,6 @@ class Setting(NamedTuple):
 
 class Solution(NamedTuple):
     steps: np.ndarray
-    intercept: float
     objective: float
 
 
@@ -59,35 +59,46 @@ class Program:
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
         return nearest_earlier_event(self.outcome)
 
+    @cached_property
+    def neighbour_weight(self) -> np.ndarray:
+        later, earlier = self.neighbours
+        return (self.outcome.mass / self.outcome.share)[earlier] * self.outcome.mass[later]
+
     def solution(
-        self, steps: np.ndarray, intercept: float, setting: Setting, chi: np.ndarray
+        self, steps: np.ndarray, intercepts: np.ndarray, setting: Setting, chi: np.ndarray
     ) -> Solution:
         """The objective at these steps. Solvers' specks of 1e-9 become exact zeros."""
-        residual = self.y - intercept - self.x.times(steps)
+        residual = self.y - intercepts[self.outcome.stratum_number] - self.x.times(steps)
         under = np.maximum(residual, 0)
-        loss = setting.quantile * under.sum()
-        loss += (1 - setting.quantile) * (under - residual)[self.event].sum()
-        objective = chi @ np.abs(steps) + 2 * setting.mu * loss
+        loss = setting.quantile * under + (1 - setting.quantile) * self.event * (under - residual)
+        objective = chi @ np.abs(steps) + 2 * setting.mu * (self.outcome.mass @ loss)
         if setting.gamma:
             later, earlier = self.neighbours
-            objective += setting.gamma * np.maximum(residual[later] - residual[earlier], 0).sum()
-        steps = np.where(np.abs(steps) > 1e-7 * self.y.std(), steps, 0.0)
-        return Solution(steps, float(intercept), float(objective))
+            ranking = np.maximum(residual[later] - residual[earlier], 0)
+            objective += setting.gamma * (self.neighbour_weight @ ranking)
+        return Solution(np.where(np.abs(steps) > self._speck, steps, 0.0), float(objective))
+
+    @cached_property
+    def _speck(self) -> float:
+        return 1e-7 * float(self.y.std())
 
     def entry_gain(self, quantile: float) -> np.ndarray:
         """How fast each step lowers the regression loss from a flat fit, per unit of mu.
 
-        At gamma = 0, the first step enters near `mu = 1 / max(gain)`.
+        At gamma = 0, the first step enters near `mu = 1 / max(gain)`. A patient pulls the fit up
+        until it passes them, and then by `drop` less. It stops where a stratum's pulls balance.
         """
-        order = np.argsort(self.y, kind="stable")
-        pull = np.full(len(self.y), 2 * quantile)
-        drop = (2 * quantile + 2 * (1 - quantile) * self.event)[order]
-        passed = np.clip((pull.sum() - np.cumsum(drop) + drop) / drop, 0, 1)
+        stratum, mass = self.outcome.stratum_number, self.outcome.mass
+        pull = 2 * quantile * mass
+        drop = pull + 2 * (1 - quantile) * self.event * mass
         # Patients tied with the flat fit share the balance, as no order among them is special.
-        tie = np.unique(self.y[order], return_inverse=True)[1]
-        passed = (np.bincount(tie, passed * drop) / np.bincount(tie, drop))[tie]
-        pull[order] -= passed * drop
-        gain = self.x.transposed_times(pull)
+        _, first, tie = np.unique(self.outcome.in_time()[0], return_index=True, return_inverse=True)
+        tie_drop, stratum_drop = np.bincount(tie, drop), np.bincount(stratum, drop)
+        dropped = (
+            tie_drop.cumsum() - tie_drop - (stratum_drop.cumsum() - stratum_drop)[stratum[first]]
+        )
+        passed = np.clip((np.bincount(stratum, pull)[stratum[first]] - dropped) / tie_drop, 0, 1)
+        gain = self.x.transposed_times(pull - passed[tie] * drop)
         return np.where(self.sign == 0, np.abs(gain), self.sign * gain)
 
 
@@ -99,11 +110,14 @@ class Solver(Protocol):
 
 def on_scale(follow_up: FollowUp, scale: str) -> FollowUp:
     """With the program's `y` for its time: "raw" time, or standardised "log" time."""
+    follow_up = follow_up.event_free_to_the_end()
     if scale == "raw":
         return follow_up
     y = log_time(follow_up.time)
+    y = y - follow_up.mean(y)
+    spread = np.sqrt(follow_up.mean(y**2)) if np.ptp(y) else 1.0
     # Rounding removes the last bits, in which days and years differ.
-    return replace(follow_up, time=np.round((y - y.mean()) / (y.std() if np.ptp(y) else 1.0), 7))
+    return replace(follow_up, time=np.round(y / spread, 7))
 
 
 def log_time(time: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from survscore.errors import SurvscoreError, listed
+from survscore.inputs import limits
 
 Level = bool | int | float | str
 Kind = Literal["number", "logical", "ordered", "nominal"]
@@ -152,6 +153,20 @@ def as_table(data: Any) -> pd.DataFrame:
         f"The data must be a table, such as a pandas DataFrame, not {type(data).__name__}. "
         f"Read a file, or collect a query, first."
     )
+
+
+def as_tables(data: Any) -> tuple[pd.DataFrame, ...]:
+    """One table, or each of a list of completed ones."""
+    several = isinstance(data, list | tuple) and len(data) > 0
+    if several and all(hasattr(each, "columns") or isinstance(each, Mapping) for each in data):
+        tables = tuple(as_table(each) for each in data)
+        if len(tables) > limits.IMPUTATIONS:
+            raise SurvscoreError(
+                f"There are {len(tables):,} tables; the limit is {limits.IMPUTATIONS}."
+            )
+        if any(len(table) > 1 for table in tables):  # and not a list of patients
+            return tables
+    return (as_table(data),)
 
 
 def nearest_name(name: str, names: Iterable[str]) -> str | None:

@@ -33,7 +33,8 @@ _COMPARE = dict(
 )
 _SYNONYMS = {"np.minimum": "pmin", "np.maximum": "pmax", "np.ceil": "ceiling"}
 _REFUSED = {
-    "strata": "Fit each stratum on its own, or use the variable as a predictor.",
+    "strata": "It goes around a whole term, added with +.",
+    "adjust": "It goes around a whole term, added with +.",
     "offset": "A point score has no offset.",
     "cluster": "Each row is taken to be a different patient.",
 }

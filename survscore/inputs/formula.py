@@ -22,6 +22,7 @@ _CATEGORY_MARKERS: dict[str, Literal["nominal", "ordered"]] = {
     "as.ordered": "ordered",
 }
 _TRENDS = {"increasing": 1, "decreasing": -1}
+_DESIGN_MARKERS = ("strata", "adjust")
 _MARKERS = (*_CATEGORY_MARKERS, *_TRENDS, "keep", "cuts")
 
 
@@ -47,33 +48,86 @@ class Factor:
 
 @dataclass(frozen=True)
 class Formula:
-    """`terms` holds the factors' names: one for a main effect, several for an interaction."""
+    """`terms` holds the factors' names: one for a main effect, several for an interaction.
+
+    `strata` and `adjusted` are what stands in `strata()` and `adjust()`.
+    """
 
     text: str
     outcome: Outcome
     factors: tuple[Factor, ...]
     terms: tuple[tuple[str, ...], ...]
+    strata: tuple[Factor, ...] = ()
+    adjusted: Factor | None = None
 
 
-def parse_formula(text: str, table: pd.DataFrame) -> Formula:
+def parse_formula(
+    text: str, table: pd.DataFrame, weights: str | None = None, *, predictors: bool = True
+) -> Formula:
+    """The dot leaves out the outcome, the `weights`, and what `strata()` and `adjust()` name."""
     tree = parse(text) if isinstance(text, str) and text.strip()[:1] != "~" else None
     if tree is None or (tree.kind, tree.value) != ("operator", "~"):
         raise SurvscoreError('A formula is text such as "Surv(time, status) ~ age + grade".')
     outcome = Outcome.of(tree.args[0])
     for name in outcome.columns:
         find_column(table, name)
-    side = _RightSide(table, outcome.columns)
+    strata, adjusted = (_design_factors(tree.args[1], marker) for marker in _DESIGN_MARKERS)
+    if len(adjusted) > 1:
+        raise SurvscoreError(
+            f"adjust() takes one category, not {listed(factor.name for factor in adjusted)}. "
+            f"Combine them in one column, or put the others in strata()."
+        )
+    design = [factor.name for factor in (*strata, *adjusted)]
+    side = _RightSide(table, [*outcome.columns, *design, *([weights] if weights else [])])
     terms = side.expand(tree.args[1])
-    if not terms:
+    if terms and not predictors:
+        raise SurvscoreError(
+            f"The predictors are known here. Give only {outcome.text}, and any strata() or "
+            f"adjust()."
+        )
+    if predictors and not terms:
         raise SurvscoreError("The formula has no predictors after '~'.")
     factors = [side.factors[name] for name in dict.fromkeys(n for term in terms for n in term)]
-    for factor in factors:
+    if twice := [factor.name for factor in factors if factor.name in design]:
+        raise SurvscoreError(
+            f"{listed(twice)} cannot be a predictor too: strata() and adjust() compare only "
+            f"patients who share its value."
+        )
+    for factor in (*factors, *strata, *adjusted):
         leaked = set(names_in(parse(factor.expression))) & set(outcome.last_columns)
         if leaked:
             raise SurvscoreError(
                 f"Column {listed(sorted(leaked))} is the outcome, so it cannot be a predictor too."
             )
-    return Formula(" ".join(text.split()), outcome, tuple(factors), terms)
+    return Formula(
+        " ".join(text.split()), outcome, tuple(factors), terms, strata, next(iter(adjusted), None)
+    )
+
+
+def _design_factors(side: Node, marker: str) -> tuple[Factor, ...]:
+    """The arguments of every `strata()`, or `adjust()`, that is added to the other terms."""
+    found, waiting = [], [side]
+    while waiting:
+        node = waiting.pop()
+        if node.kind == "brackets" or (node.kind, node.value) == ("operator", "+"):
+            waiting += node.args[::-1]
+        elif (node.kind, node.value) == ("operator", "-"):
+            waiting += node.args[:-1]
+        elif (node.kind, node.value) == ("call", marker):
+            if not node.args or any(arg.kind == "keyword" for arg in node.args):
+                raise SurvscoreError(f"Cannot read {listed([node.text])}: give it only columns.")
+            found += [read_factor(arg) for arg in node.args]
+    return tuple(dict.fromkeys(found))
+
+
+def _has_design_marker(node: Node) -> bool:
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        if node.kind == "call" and node.value in _DESIGN_MARKERS:
+            return True
+        waiting += node.args
+    return False
 
 
 def read_factor(node: Node) -> Factor:
@@ -118,8 +172,8 @@ def _cuts(name: str, values: list[Level]) -> tuple[float, ...]:
 class _RightSide:
     """Rewrites the right side over aliases, so that formulaic sees the algebra and nothing else."""
 
-    def __init__(self, table: pd.DataFrame, outcome_columns: Sequence[str]) -> None:
-        self.table, self.outcome_columns = table, outcome_columns
+    def __init__(self, table: pd.DataFrame, reserved: Sequence[str]) -> None:
+        self.table, self.reserved = table, reserved
         self.factors: dict[str, Factor] = {}
         self.aliases: dict[str, str] = {}
 
@@ -143,6 +197,12 @@ class _RightSide:
             node = node.args[0]
         text, count = self.operand(node)
         for link in reversed(spine):
+            sides = link.args[1:] if link.value == "-" else () if link.value == "+" else link.args
+            if any(_has_design_marker(side) for side in sides):
+                raise SurvscoreError(
+                    f"strata() and adjust() can only be added with +, unlike in "
+                    f"{listed([link.text])}."
+                )
             if link.value == "^":
                 power = link.args[1].value
                 if count == 1 or link.args[1].kind != "constant" or power not in (1, 2, 3):
@@ -165,8 +225,10 @@ class _RightSide:
             return f"({text})", count
         if node.text.replace(" ", "") in ("0", "1", "-1"):
             return node.text, 0
+        if node.kind == "call" and node.value in _DESIGN_MARKERS:
+            return "1", 0
         if node.text == ".":
-            names = [str(c) for c in self.table.columns if str(c) not in self.outcome_columns]
+            names = [str(c) for c in self.table.columns if str(c) not in self.reserved]
             self.check_size(len(names))
             if any("`" in name or not name for name in names):
                 raise SurvscoreError("A column's name is empty or has a back quote. Rename it.")

@@ -216,6 +216,8 @@ class Options:
     horizons: tuple[float, ...] | None = None
     order: str = "curves"
     missing: str = "drop"
+    imputations: int = 20
+    weights: str | None = None
     cv: int = 10
     seed: int = 0
 
@@ -233,11 +235,14 @@ class Options:
             self,
             max_groups=checks.whole("max_groups", self.max_groups, 1, limits.GROUPS),
             min_group_events=checks.whole("min_group_events", self.min_group_events, 0),
+            imputations=checks.whole("imputations", self.imputations, 2, limits.IMPUTATIONS),
             cv=checks.whole("cv", self.cv, 2, 1000),
             seed=checks.whole("seed", self.seed, 0),
         )
         checks.one_of("order", self.order, ["curves", "jumps"])
-        checks.one_of("missing", self.missing, ["drop", "raise", "category"])
+        checks.one_of("missing", self.missing, ["drop", "raise", "category", "impute"])
+        if not isinstance(self.weights, str | None):
+            raise SurvscoreError("weights must be the name of a column, such as weights='w'.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""`Surv(time, status)`: right-censored times and events."""
+"""`Surv(time, status, competing = condition)`: right-censored times and events."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survscore.errors import SurvscoreError, counted, listed
+from survscore.errors import SurvscoreError, counted, listed, which_rows
 from survscore.inputs.columns import (
     Column,
     Level,
@@ -18,6 +18,7 @@ from survscore.inputs.columns import (
 )
 from survscore.inputs.expressions import absent_levels, evaluate, names_in
 from survscore.inputs.syntax import Node, parse, quote
+from survscore.survival.exits import CENSORED, COMPETING, EVENT
 from survscore.survival.follow_up import FollowUp
 
 _CODES = 10  # a column with more values than this is a measurement, not a set of codes
@@ -25,7 +26,7 @@ _CODES = 10  # a column with more values than this is a measurement, not a set o
 
 @dataclass(frozen=True)
 class Outcome:
-    """The two expressions, and the status value that meant an event when they were read.
+    """The expressions, and the status value that meant an event when they were read.
 
     `seen` holds the values of each column that a condition such as `status == 2` then met.
     """
@@ -34,6 +35,7 @@ class Outcome:
     status: str | None
     event_code: int = 1
     seen: dict[str, tuple[Level, ...]] = field(default_factory=dict)
+    competing: str | None = None
 
     @classmethod
     def of(cls, node: Node) -> "Outcome":
@@ -45,6 +47,7 @@ class Outcome:
         plain = [arg for arg in node.args if arg.kind != "keyword"]
         if "type" in named and named["type"].value == "right":
             del named["type"]
+        competing = named.pop("competing", None)
         if len(plain) + len(named) > 2 or set(named) - {"time", "event"}:
             raise SurvscoreError(
                 f"{node.text} is not supported: start-stop and interval outcomes cannot be fitted. "
@@ -54,7 +57,27 @@ class Outcome:
         parts.update(named)
         if "time" not in parts or not names_in(parts["time"]):
             raise SurvscoreError(f"{node.text} names no column of times.")
-        return cls(parts["time"].text, parts["event"].text if "event" in parts else None)
+        status = parts.get("event")
+        if (
+            status
+            and status.kind == "call"
+            and status.value in ("factor", "as.factor")
+            and status.args
+        ):
+            cause = status.args[0].text
+            raise SurvscoreError(
+                f"{status.text} does not say which event matters. Name it and those that compete, "
+                f"as in Surv({parts['time'].text}, {cause} == 1, competing = {cause} == 2)."
+            )
+        if competing and not (status and names_in(competing)):
+            raise SurvscoreError(
+                f"{node.text} needs a status, and for competing a condition on a column."
+            )
+        return cls(
+            parts["time"].text,
+            status.text if status else None,
+            competing=competing.text if competing else None,
+        )
 
     @classmethod
     def parse(cls, text: str) -> "Outcome":
@@ -72,16 +95,21 @@ class Outcome:
 
     @property
     def text(self) -> str:
-        return f"Surv({', '.join(filter(None, [self.time, self.status]))})"
+        parts = [self.time, self.status, self.competing and f"competing = {self.competing}"]
+        return f"Surv({', '.join(filter(None, parts))})"
+
+    @property
+    def _conditions(self) -> list[Node]:
+        return [parse(part) for part in (self.status, self.competing) if part]
 
     @property
     def columns(self) -> list[str]:
-        return [name for part in (self.time, self.status) if part for name in names_in(parse(part))]
+        return [name for node in (parse(self.time), *self._conditions) for name in names_in(node)]
 
     @property
     def last_columns(self) -> list[str]:
         """The columns that would give the outcome away; `entry` in `exit - entry` would not."""
-        return self.columns[:1] + (names_in(parse(self.status)) if self.status else [])
+        return self.columns[:1] + [name for node in self._conditions for name in names_in(node)]
 
     @property
     def coding(self) -> str:
@@ -103,11 +131,32 @@ class Outcome:
         if self.status is None:
             return Reading(self, time, np.ones(len(table)), ())
         node = parse(self.status)
-        event, code = decoded_status(evaluate(node, columns, len(table)), self.event_code)
-        found = {name: tuple(columns[name].as_categories().seen()) for name in names_in(node)}
-        seen = {name: v for name, v in found.items() if node.kind != "name" and len(v) <= _CODES}
-        cautions = (*absent_levels(node, columns), *self._changes(found))
-        return Reading(replace(self, event_code=code, seen=seen), time, event, cautions)
+        status, code = decoded_status(evaluate(node, columns, len(table)), self.event_code)
+        if self.competing:
+            competing = evaluate(parse(self.competing), columns, len(table))
+            status = with_competing(status, competing, f"'{self.status}'")
+        tests = [node for node in self._conditions if node.kind != "name"]
+        found = {
+            name: tuple(c.as_categories().seen())
+            for name, c in columns.items()
+            if name in self.last_columns[1:]
+        }
+        tested = {name for node in tests for name in names_in(node)}
+        seen = {name: v for name, v in found.items() if name in tested and len(v) <= _CODES}
+        cautions = [caution for node in tests for caution in absent_levels(node, columns)]
+        cautions += self._changes(found)
+        if len(names_in(node)) == 1 and names_in(node)[0] in seen:
+            cautions += self._lumped(columns[names_in(node)[0]], status)
+        return Reading(replace(self, event_code=code, seen=seen), time, status, tuple(cautions))
+
+    def _lumped(self, column: Column, status: np.ndarray) -> Iterator[str]:
+        censored = replace(column, values=column.values[status == CENSORED]).as_categories().seen()
+        if len(censored) > 1:
+            yield (
+                f"'{column.name}' equal to {listed(censored, _CODES)} all count as censored. If "
+                f"one of them is an event that rules out {self.status}, such as death from another "
+                f"cause, the risks are too high. Name it with competing = inside Surv()."
+            )
 
     def _changes(self, found: dict[str, tuple[Level, ...]]) -> Iterator[str]:
         """A new status value gets a caution, and an error if it has replaced an old one."""
@@ -138,9 +187,6 @@ class Reading:
         parts = ((self.outcome.time, self.time), (self.outcome.status, self.status))
         return {name.strip("`"): values for name, values in parts if name}
 
-    def follow_up(self, rows: np.ndarray) -> FollowUp:
-        return FollowUp.of(self.time[rows], self.status[rows])
-
 
 def checked_times(column: Column) -> np.ndarray:
     time = column.numbers()
@@ -166,10 +212,48 @@ def decoded_status(column: Column, expected_code: int = 1) -> tuple[np.ndarray, 
         example = f'"{found[-1]}"' if isinstance(level_key(found[-1]), str) else found[-1]
         raise SurvscoreError(
             f"Column '{column.name}' has values {listed(found)}, so the event is ambiguous. Say "
-            f"which one it is, for example Surv(time, {quote(column.name)} == {example})."
+            f"which one it is, for example Surv(time, {quote(column.name)} == {example}). If "
+            f"another value is an event that rules it out, add competing = inside Surv()."
         )
     code = 2 if 2 in keys else 1 if 0 in keys or column.kind == "logical" else expected_code
     return column.numbers() - (code - 1), code
+
+
+def with_competing(event: np.ndarray, column: Column, event_name: str) -> np.ndarray:
+    """The status of each row, from 0/1 events and the column that marks the competing ones."""
+    found = column.as_categories().seen()
+    if not {level_key(level) for level in found} <= {0, 1}:
+        raise SurvscoreError(
+            f"competing must be a condition, or hold 0 and 1, but '{column.name}' has "
+            f"{listed(found)}. Say which values compete, with == or %in%."
+        )
+    competing = column.numbers()
+    both = (event == 1) & (competing == 1)
+    if both.any():
+        raise SurvscoreError(
+            f"Both {event_name} and '{column.name}' hold in {which_rows(both)}. A patient's "
+            f"follow-up ends with whichever came first, so the two must exclude each other."
+        )
+    # Either event settles the status, even if the other condition is missing.
+    return np.select([event == 1, competing == 1], [EVENT, COMPETING], event + competing)
+
+
+def checked_weights(column: Column, used: np.ndarray) -> np.ndarray:
+    """Sampling weights, which the `used` rows must have."""
+    weight = column.numbers()
+    for fault, rows in (
+        ("missing", np.isnan(weight)),
+        ("infinite", np.isinf(weight)),
+        ("negative", weight < 0),
+    ):
+        if (rows & used).any():
+            raise SurvscoreError(
+                f"The weights in '{column.name}' are {fault} in {which_rows(rows & used)}. Every "
+                f"patient needs a weight of 0 or more; 0 leaves a patient out."
+            )
+    if used.any() and not weight[used].any():
+        raise SurvscoreError(f"The weights in '{column.name}' are all 0.")
+    return weight
 
 
 def vector(values: Any, name: str) -> Column:
@@ -195,12 +279,28 @@ def check_aligned(*parts: Any) -> None:
             )
 
 
-def read_vectors(time: Any, event: Any, **others: Any) -> tuple[FollowUp, list[Column]]:
-    """A user's arrays of one length, as checked follow-up and further columns."""
+def read_vectors(
+    time: Any, event: Any, competing: Any = None, case_weights: Any = None, **others: Any
+) -> tuple[FollowUp, list[Column]]:
+    """A user's arrays of one length, as checked follow-up and further columns.
+
+    Patients of weight 0 are left out.
+    """
     given = {"time": time, "event": event, **others}
-    columns = [vector(values, name) for name, values in given.items()]
-    if len({len(column.values) for column in columns}) > 1 or not len(columns[0].values):
-        sizes = ", ".join(f"{column.name} has {len(column.values):,}" for column in columns)
-        raise SurvscoreError(f"The arrays need one value per patient, but {sizes}.")
+    optional = {"competing": competing, "case_weights": case_weights}
+    given |= {name: values for name, values in optional.items() if values is not None}
+    columns = {name: vector(values, name) for name, values in given.items()}
+    sizes = {name: len(column.values) for name, column in columns.items()}
+    if len(set(sizes.values())) > 1 or not sizes["time"]:
+        found = ", ".join(f"{name} has {size:,}" for name, size in sizes.items())
+        raise SurvscoreError(f"The arrays need one value per patient, but {found}.")
     check_aligned(*given.values())
-    return FollowUp.of(checked_times(columns[0]), decoded_status(columns[1])[0]), columns[2:]
+    time, status = checked_times(columns["time"]), decoded_status(columns["event"])[0]
+    if competing is not None:
+        status = with_competing(status, columns["competing"], "'event'")
+    rows, weight = np.ones(len(time), dtype=bool), None
+    if case_weights is not None:
+        weight = checked_weights(columns["case_weights"], rows)
+        rows, weight = weight > 0, weight[weight > 0]
+    follow_up = FollowUp.of(time[rows], status[rows], weight=weight, competes=competing is not None)
+    return follow_up, [replace(columns[name], values=columns[name].values[rows]) for name in others]

@@ -61,8 +61,12 @@ def check_levels(column: Column, declared: bool) -> None:
             f"({listed(levels, 3)}). If it is an identifier, leave it out with '- {name}'; "
             f"otherwise pool its levels. The limit is {limits.LEVELS} levels."
         )
-    spellings: dict[str, list[Level]] = defaultdict(list)
-    for level in levels:
+    check_case(column)
+
+
+def check_case(column: Column) -> None:
+    name, spellings = column.name, defaultdict[str, list[Level]](list)
+    for level in column.seen():
         spellings[loosely(level)].append(level)
     for same in spellings.values():
         if len(same) > 1:

@@ -1,9 +1,10 @@
-"""What happened in each risk group: Kaplan-Meier, hazard ratios, and tests across the groups."""
+"""What happened in each risk group: observed risk, hazard ratios and calibration."""
 
 import numpy as np
 import pandas as pd
 
 from survscore.survival.estimate import ChiSquare, Estimate
+from survscore.survival.exits import Exits
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
 
@@ -17,7 +18,7 @@ def hazard_ratios(follow_up: FollowUp, group: np.ndarray, n_groups: int) -> tupl
     found = [Estimate.undefined("no events")] * n_groups
     active = np.unique(group[follow_up.event])
     rows = np.isin(group, active)
-    cox = follow_up.take(rows).cox(1.0 * (group[rows, None] == active[1:]))
+    cox = follow_up.within(None).take(rows).cox(1.0 * (group[rows, None] == active[1:]))
     found[active[0]] = Estimate(1.0, np.nan, np.nan, np.nan, "reference")
     for k, g in enumerate(active[1:]):
         found[g] = Estimate.undefined("the groups' event times do not overlap")
@@ -28,26 +29,12 @@ def hazard_ratios(follow_up: FollowUp, group: np.ndarray, n_groups: int) -> tupl
     return tuple(found)
 
 
-def log_rank(follow_up: FollowUp, group: np.ndarray) -> ChiSquare:
-    time, event = follow_up.time, follow_up.event
-    # A group that is gone before the first event adds no information and no degree of freedom.
-    rows = time >= time[event].min(initial=np.inf)
-    n_groups = len(np.unique(group[rows]))
-    if n_groups < 2:
-        return ChiSquare.undefined("there are not two groups to compare")
-    from lifelines.statistics import multivariate_logrank_test
-
-    with np.errstate(all="ignore"):
-        result = multivariate_logrank_test(time[rows], group[rows], event[rows])
-    return ChiSquare.of(result.test_statistic, n_groups - 1)
-
-
-def risk_quantiles(risk: np.ndarray, count: int = 10) -> np.ndarray:
+def risk_quantiles(exits: Exits, risk: np.ndarray, count: int = 10) -> np.ndarray:
     """Groups 0, 1, ... of about equal size; equal risks stay together."""
     distinct, position = np.unique(risk, return_inverse=True)
     if len(distinct) <= count:
         return position
-    edges = np.quantile(risk, np.arange(1, count) / count)
+    edges = exits.quantiles(risk, np.arange(1, count) / count)
     return np.unique(np.searchsorted(edges, risk), return_inverse=True)[1]
 
 
@@ -59,16 +46,16 @@ def calibration_by_group(horizon: Horizon, risk: np.ndarray, group: np.ndarray) 
     rows = []
     for g in np.unique(group):
         inside = group == g
-        time, table = horizon.exits.time[inside], horizon.life_table(inside)
+        own, table = horizon.exits.take(inside), horizon.life_table(inside)
         observed = table.risk(horizon.at)
         rows.append(
             {
                 "time": horizon.at,
                 "group": int(g) + 1,
-                "n": len(time),
-                "events": int(horizon.case[inside].sum()),
-                "at_risk": int((time >= horizon.at).sum()),
-                "predicted": risk[inside].mean(),
+                "n": own.n,
+                "events": own.count(horizon.case[inside]),
+                "at_risk": own.count(own.time >= horizon.at),
+                "predicted": own.mean(risk[inside]),
                 "observed": observed.estimate,
                 "se": observed.se,
                 "lower": observed.lower,
@@ -101,8 +88,8 @@ def greenwood_nam_dagostino(horizon: Horizon, risk: np.ndarray, group: np.ndarra
     joined, label, cases, controls = np.zeros(len(group), dtype=int), 0, 0, 0
     for g in np.unique(group):
         joined[group == g] = label
-        cases += horizon.case[group == g].sum()
-        controls += horizon.control[group == g].sum()
+        cases += horizon.exits.count(horizon.case & (group == g))
+        controls += horizon.exits.count(horizon.control & (group == g))
         if min(cases, controls) >= _GND_EVENTS:
             label, cases, controls = label + 1, 0, 0
     if not label:

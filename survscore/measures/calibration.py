@@ -1,6 +1,5 @@
 """How close predicted risks at a horizon, from 0 to 1, come to what happened."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,8 @@ import scipy
 
 from survscore.measures.discrimination import cox_slope
 from survscore.survival.cox import SPLINE_KNOTS, restricted_cubic_spline
-from survscore.survival.estimate import Z95, Estimate, from_influence
+from survscore.survival.estimate import Z95, Estimate
+from survscore.survival.hazard import Hazard
 from survscore.survival.horizon import Horizon
 
 _EXTREME = "a predicted risk is exactly 0 or 1"
@@ -20,13 +20,13 @@ _LEVEL = 0.05  # of the test that it differs from the diagonal, to match a 95% i
 def brier_terms(horizon: Horizon, risk: np.ndarray) -> tuple[float, np.ndarray]:
     """The Brier score and each patient's influence on it."""
     terms = horizon.weight * (horizon.case - risk) ** 2
-    return float(terms.mean()), horizon.influence(terms)
+    return horizon.exits.mean(terms), horizon.influence(terms)
 
 
 def brier(horizon: Horizon, risk: np.ndarray) -> Estimate:
     if obstacle := horizon.obstacle(risk, both=False):
         return Estimate.undefined(obstacle)
-    return from_influence(*brier_terms(horizon, risk), 0, 1)
+    return horizon.exits.estimate(*brier_terms(horizon, risk), 0, 1)
 
 
 def scaled_brier(horizon: Horizon, risk: np.ndarray) -> Estimate:
@@ -34,7 +34,7 @@ def scaled_brier(horizon: Horizon, risk: np.ndarray) -> Estimate:
         return Estimate.undefined(obstacle)
     score, influence = brier_terms(horizon, risk)
     null, null_influence = brier_terms(horizon, np.full(len(risk), horizon.observed.estimate))
-    return from_influence(
+    return horizon.exits.estimate(
         1 - score / null, (influence - score / null * null_influence) / null, high=1
     )
 
@@ -43,11 +43,11 @@ def oe_ratio(horizon: Horizon, risk: np.ndarray) -> Estimate:
     """Observed over expected, with its interval on the log scale."""
     if obstacle := horizon.obstacle(risk) or ("" if risk.any() else "every predicted risk is 0"):
         return Estimate.undefined(obstacle)
-    observed, expected = horizon.observed.estimate, risk.mean()
+    observed, expected = horizon.observed.estimate, horizon.exits.mean(risk)
     # Risky patients raise both sides of the ratio, which the pairing of their terms accounts for.
     influence = horizon.influence(horizon.weight * horizon.case) / observed
-    influence -= (risk / expected - 1) / len(risk)
-    spread, ratio = float(np.sqrt(influence @ influence)), float(observed / expected)
+    influence -= (risk / expected - 1) * horizon.exits.mass / horizon.exits.mass.sum()
+    spread, ratio = horizon.exits.estimate(0.0, influence).se, float(observed / expected)
     return Estimate(
         ratio, ratio * spread, *(ratio * np.exp([-Z95 * spread, Z95 * spread])).tolist()
     )
@@ -68,19 +68,21 @@ def slope(horizon: Horizon, risk: np.ndarray) -> Estimate:
 
 
 class CalibrationCurve:
-    """Observed risk as a smooth function of predicted risk: Cox on a three-knot spline.
+    """Observed risk as a smooth function of predicted risk: a regression on a three-knot spline.
 
     If it cannot be fitted, `obstacle` says why and the methods give missing results.
     """
 
     def __init__(self, horizon: Horizon, risk: np.ndarray) -> None:
-        self.risk, self.at, self.cox = risk, horizon.at, None
+        self.risk, self.at, self.exits = risk, horizon.at, horizon.exits
+        self.cox: Hazard | None = None
         self.obstacle = _off_scale(horizon, risk)
         if self.obstacle:
             return
-        self._knots = np.quantile(_log_hazard(risk), SPLINE_KNOTS)
+        self._knots = self.exits.quantiles(_log_hazard(risk), SPLINE_KNOTS)
         self._width = min(len(np.unique(risk)) - 1, 2)
-        self.cox = horizon.cox(self._basis(risk))
+        regression = horizon.cox(self._basis(risk))
+        self.cox = regression.hazard() if regression else None
         self.obstacle = "" if self.cox else "the events are too few for a calibration curve"
 
     def _basis(self, risk: np.ndarray) -> np.ndarray:
@@ -91,7 +93,7 @@ class CalibrationCurve:
         assert self.cox is not None
         x = self._basis(risk)
         variance, centre = self.cox.log_hazard_terms(self.at)
-        slopes = (x - centre) @ np.linalg.cholesky(self.cox.covariance)
+        slopes = (x - centre) @ np.linalg.cholesky(self.cox.covariance + 1e-12 * np.eye(x.shape[1]))
         hazard = self.cox.cumulative_hazard(x, np.array([self.at]))[:, 0]
         return np.log(hazard), np.column_stack([np.full(len(x), np.sqrt(variance)), slopes])
 
@@ -100,7 +102,8 @@ class CalibrationCurve:
         columns = ["predicted", "observed", "lower", "upper"]
         if self.obstacle:
             return pd.DataFrame(columns=columns, dtype=float)
-        risk = np.linspace(np.quantile(self.risk, 0.01), np.quantile(self.risk, 0.99), 100)
+        lowest, highest = self.exits.quantiles(self.risk, [0.01, 0.99])
+        risk = np.linspace(lowest, highest, 100)
         fitted, root = self._fitted(risk)
         band = np.outer([0, -Z95, Z95], np.linalg.norm(root, axis=1))
         return pd.DataFrame(dict(zip(columns, [risk, *_risk(fitted + band)], strict=True)))
@@ -114,8 +117,9 @@ class CalibrationCurve:
         names = ("ici", "e50", "e90")
         if self.obstacle:
             return dict.fromkeys(names, Estimate.undefined(self.obstacle))
-        estimates = _summaries(np.abs(_risk(self._fitted(self.risk)[0]) - self.risk))
-        risk = np.quantile(self.risk, (np.arange(_CENTILES) + 0.5) / _CENTILES, method="nearest")
+        gaps = np.abs(_risk(self._fitted(self.risk)[0]) - self.risk)
+        estimates = [self.exits.mean(gaps), *self.exits.quantiles(gaps, [0.5, 0.9])]
+        risk = self.exits.quantiles(self.risk, (np.arange(_CENTILES) + 0.5) / _CENTILES)
         fitted, root = self._fitted(risk)
         draws = np.random.default_rng(0).standard_normal((_DRAWS // 2, root.shape[1])) @ root.T
         errors = _summaries(np.abs(_risk(fitted + np.vstack([draws, -draws])) - risk)).std(axis=1)
@@ -133,24 +137,3 @@ def _risk(log_hazard: np.ndarray) -> np.ndarray:
 
 def _summaries(gaps: np.ndarray) -> np.ndarray:
     return np.array([gaps.mean(axis=-1), *np.quantile(gaps, [0.5, 0.9], axis=-1)])
-
-
-def net_benefits(
-    horizon: Horizon, risk: np.ndarray, thresholds: Iterable[float]
-) -> Iterator[Estimate]:
-    """True positives per patient, less false ones weighed by each threshold's odds."""
-    obstacle = horizon.obstacle(risk, both=False)
-    by_size = {0: Estimate.normal(0.0, 0.0)}  # many thresholds treat the very same patients
-    for threshold in thresholds:
-        treated, odds = risk > threshold, threshold / (1 - threshold)
-        size = int(treated.sum())
-        if size not in by_size:
-            by_size[size] = horizon.life_table(treated).risk(horizon.at)
-        observed, share = by_size[size], size / len(risk)
-        if obstacle or np.isnan(observed.estimate):
-            yield Estimate.undefined(obstacle or "nobody above the threshold reached the horizon")
-            continue
-        gain = observed.estimate - (1 - observed.estimate) * odds
-        variance = gain**2 * share * (1 - share) / len(risk)
-        variance += (share * (1 + odds) * np.nan_to_num(observed.se)) ** 2
-        yield Estimate.normal(share * gain + 0.0, np.sqrt(variance), high=1)

@@ -3,7 +3,8 @@
 import numpy as np
 import scipy
 
-from survscore.survival.estimate import Estimate, from_influence
+from survscore.measures.pooling import LOGIT, over_tables
+from survscore.survival.estimate import Estimate
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
 
@@ -19,45 +20,58 @@ def pair_weights(follow_up: FollowUp, uno: bool, tau: float | None) -> np.ndarra
 def concordance(
     follow_up: FollowUp, risk: np.ndarray, weight: np.ndarray | None = None
 ) -> Estimate:
-    c = follow_up.pairs.concordance(risk, weight)
-    return Estimate.undefined(NO_PAIRS) if np.isnan(c.estimate) else from_influence(*c, 0, 1)
+    def in_one_table(part: FollowUp, rows: np.ndarray) -> Estimate:
+        c = part.pairs.concordance(risk[rows], None if weight is None else weight[rows])
+        return Estimate.undefined(NO_PAIRS) if np.isnan(c.estimate) else part.estimate(*c, 0, 1)
+
+    return over_tables(follow_up, in_one_table, LOGIT)
 
 
 def concordance_difference(
     follow_up: FollowUp, risk: np.ndarray, other: np.ndarray, weight: np.ndarray | None = None
 ) -> Estimate:
-    first, second = (
-        follow_up.pairs.concordance(risk, weight),
-        follow_up.pairs.concordance(other, weight),
-    )
-    if np.isnan(first.estimate):
-        return Estimate.undefined(NO_PAIRS)
-    return from_influence(first.estimate - second.estimate, first.influence - second.influence)
+    def in_one_table(part: FollowUp, rows: np.ndarray) -> Estimate:
+        own = None if weight is None else weight[rows]
+        first, second = (part.pairs.concordance(values[rows], own) for values in (risk, other))
+        if np.isnan(first.estimate):
+            return Estimate.undefined(NO_PAIRS)
+        return part.estimate(first.estimate - second.estimate, first.influence - second.influence)
+
+    return over_tables(follow_up, in_one_table)
 
 
-def auc(horizon: Horizon, risk: np.ndarray) -> Estimate:
-    """Cumulative cases against dynamic controls; ties count one half."""
-    if obstacle := horizon.obstacle(risk):
-        return Estimate.undefined(obstacle)
-    rank = np.unique(risk, return_inverse=True)[1]
-    case, control = (w / w.sum() for w in (horizon.weight * horizon.case, 1.0 * horizon.control))
+def auc_terms(horizon: Horizon, risk: np.ndarray) -> tuple[float, np.ndarray]:
+    """Cumulative cases against dynamic controls, with each row's influence. Ties count one half."""
+    rank, mass = np.unique(risk, return_inverse=True)[1], horizon.exits.mass
+    case, control = (horizon.weight * rows for rows in (horizon.case, horizon.control))
+    case, control = case / (mass @ case), control / (mass @ control)
 
     def share_below(weights: np.ndarray) -> np.ndarray:
-        at_rank = np.bincount(rank, weights)
+        at_rank = np.bincount(rank, mass * weights)
         return (np.cumsum(at_rank) - at_rank / 2)[rank]
 
     beaten = share_below(control)
-    area = case @ beaten
+    area = float(mass * case @ beaten)
     terms = case * (beaten - area) + control * (1 - share_below(case) - area)
-    return from_influence(area, horizon.influence(len(risk) * terms), 0, 1)
+    return area, horizon.influence(mass.sum() * terms)
+
+
+def auc(horizon: Horizon, risk: np.ndarray) -> Estimate:
+    if obstacle := horizon.obstacle(risk):
+        return Estimate.undefined(obstacle)
+    return horizon.exits.estimate(*auc_terms(horizon, risk), 0, 1)
 
 
 def royston_d(follow_up: FollowUp, risk: np.ndarray) -> Estimate:
     """The log hazard ratio between the upper and lower half of a normal prognostic index."""
-    n = len(risk)
+    if follow_up.competing.any():
+        return Estimate.undefined("Royston's D is not defined for competing events")
+    n, (_, rank) = len(risk), np.unique(risk, return_inverse=True)
     scores = scipy.special.ndtri((np.arange(1, n + 1) - 3 / 8) / (n + 1 / 4))
-    _, rank, counts = np.unique(risk, return_inverse=True, return_counts=True)
-    shared = np.add.reduceat(scores, np.cumsum(counts) - counts) / counts
+    # Each distinct risk takes the mean of the scores in the stretch of ranks that its weight fills.
+    edges = np.append(0, np.bincount(rank, follow_up.mass).cumsum()) * n / follow_up.mass.sum()
+    shared = np.diff(np.interp(edges, np.arange(n + 1), np.append(0, scores.cumsum())))
+    shared /= np.maximum(np.diff(edges), 1e-12)
     return cox_slope(shared[rank] / np.sqrt(8 / np.pi), follow_up)
 
 

@@ -3,14 +3,16 @@
 Validation, subgroups, the bootstrap and the printed tables all read that table.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from survscore.measures import calibration, discrimination
+from survscore.measures.pooling import LOG, LOGIT, PLAIN, Transform, pooled
 from survscore.survival.estimate import Estimate
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
@@ -44,7 +46,10 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Measure:
-    """A `label` with a place for the horizon marks a measure that is taken at each."""
+    """A `label` with a place for the horizon marks a measure that is taken at each.
+
+    It is pooled on its `scale`, over imputed tables or centres.
+    """
 
     name: str
     label: str
@@ -52,6 +57,7 @@ class Measure:
     needs_risk: bool = False
     in_bootstrap: bool = True
     in_subgroups: bool = False
+    scale: Transform = PLAIN
 
     @property
     def timed(self) -> bool:
@@ -78,7 +84,7 @@ def _auc(said: Predictions) -> Estimate:
 
 
 def _of_risk(
-    name: str, label: str, function: Callable[[Horizon, np.ndarray], Estimate], **flags: bool
+    name: str, label: str, function: Callable[[Horizon, np.ndarray], Estimate], **flags: Any
 ) -> Measure:
     return Measure(name, label, lambda said: function(said.horizon, said.risk), True, **flags)
 
@@ -88,22 +94,29 @@ def _gap(name: str, label: str) -> Measure:
 
 
 MEASURES = (
-    Measure("harrell_c", "Harrell's C", _harrell_c, in_subgroups=True),
+    Measure("harrell_c", "Harrell's C", _harrell_c, in_subgroups=True, scale=LOGIT),
     Measure("royston_d", "Royston's D", _royston_d, in_bootstrap=False),
-    Measure("uno_c", "Uno's C to {at}", _uno_c),
-    Measure("auc", "AUC at {at}", _auc),
+    Measure("uno_c", "Uno's C to {at}", _uno_c, scale=LOGIT),
+    Measure("auc", "AUC at {at}", _auc, scale=LOGIT),
     _of_risk("brier", "Brier score at {at}", calibration.brier),
     _of_risk(
         "scaled_brier", "Scaled Brier score at {at}", calibration.scaled_brier, in_subgroups=True
     ),
-    _of_risk("oe_ratio", "Observed / expected at {at}", calibration.oe_ratio, in_subgroups=True),
+    _of_risk(
+        "oe_ratio",
+        "Observed / expected at {at}",
+        calibration.oe_ratio,
+        in_subgroups=True,
+        scale=LOG,
+    ),
     _of_risk("slope", "Calibration slope at {at}", calibration.slope, in_subgroups=True),
     _gap("ici", "ICI at {at}"),
     _gap("e50", "E50 at {at}"),
     _gap("e90", "E90 at {at}"),
 )
 #: The bootstrap also follows the groups, which it passes as the order.
-GROUP_C = Measure("group_harrell_c", "Harrell's C of the groups", _harrell_c)
+GROUP_C = Measure("group_harrell_c", "Harrell's C of the groups", _harrell_c, scale=LOGIT)
+COLUMNS = ["metric", "time", "estimate", "lower", "upper", "se", "note"]
 BY_NAME = {measure.name: measure for measure in (*MEASURES, GROUP_C)}
 
 
@@ -118,15 +131,13 @@ def measured(
     if risk is None:
         measures = [measure for measure in measures if not measure.needs_risk]
         risk = np.full((len(order), len(times)), np.nan)
-    rows = list(_rows(Predictions(follow_up, order, risk[:, 0], np.nan), measures))
-    for at, column in zip(times, risk.T, strict=True):
-        rows += _rows(Predictions(follow_up, order, column, float(at)), measures)
-    columns = ["metric", "time", "estimate", "lower", "upper", "se", "note"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-def _rows(said: Predictions, measures: Sequence[Measure]) -> Iterator[dict[str, object]]:
-    for measure in measures:
-        if measure.timed != np.isnan(said.at):
-            estimate = measure.function(said.told if measure.needs_risk else said)
-            yield {"metric": measure.name, "time": said.at, **asdict(estimate)}
+    tables, rows = list(follow_up.tables()), []
+    for at, column in [(np.nan, risk[:, 0]), *zip(times.tolist(), risk.T, strict=True)]:
+        each = [Predictions(part, order[own], column[own], at) for part, own in tables]
+        for measure in measures:
+            if measure.timed != np.isnan(at):
+                found = [measure.function(p.told if measure.needs_risk else p) for p in each]
+                rows.append(
+                    {"metric": measure.name, "time": at, **asdict(pooled(found, measure.scale))}
+                )
+    return pd.DataFrame(rows, columns=COLUMNS)

@@ -48,6 +48,7 @@ def development_cautions(model: Model, sample: Sample, options: Options) -> Iter
     if isinstance(options.method, ScoreOptions):
         yield from rare_cell_cautions(rule, sample)
     yield from _misjudged_levels(model, sample)
+    yield from _small_levels(sample)
     yield from model.group_search.cautions
     yield from _wide_groups(model, sample)
     yield from curve_cautions(model.curves, options.order)
@@ -73,32 +74,50 @@ def _wide_groups(model: Model, sample: Sample) -> Iterator[str]:
 
 def _misjudged_levels(model: Model, sample: Sample) -> Iterator[str]:
     """A small level is scored like others or shrunk towards them, though it may clearly differ."""
+    if sample.follow_up.weight is not None:  # a handful of sampled patients say too little
+        return
     index = model.rule.index(sample)
     for variable in sample.variables:
         domain, values = variable.domain, sample.values[variable.name]
         codes = domain.codes or range(len(domain.levels))
         for code, level in zip(codes, domain.codes or domain.levels, strict=True):
             rows = np.flatnonzero(values == code)
-            if not 0 < len(rows) <= min(_RARE, _RARE_SHARE * len(sample)):
-                continue
             own = sample.follow_up.take(rows)
-            survival = model.risk.survival(index[rows], own.time).diagonal()
-            expected, events = -np.log(survival.clip(1e-300)).sum(), own.n_events
+            if not 0 < own.n <= min(_RARE, _RARE_SHARE * sample.n):
+                continue
+            # After a competing event a patient stays exposed, here to the end of follow-up.
+            until = np.where(own.competing, sample.follow_up.last_time, own.time)
+            survival = model.risk.survival(index[rows], until).diagonal()
+            expected, events = -np.log(survival.clip(1e-300)) @ own.share, own.n_events
             above = scipy.special.gammainc(events, expected) if events else 1.0
             if min(above, scipy.special.pdtr(events, expected)) < _MISJUDGED:
                 yield (
-                    f"The {counted(len(rows), 'patient')} with '{variable.name}' equal to "
+                    f"The {counted(own.n, 'patient')} with '{variable.name}' equal to "
                     f"{listed([level])} had {counted(events, 'event')} where the model expects "
                     f"{expected:.1f}. They are too few to weigh well: do not rely on it for them."
                 )
 
 
+def _small_levels(sample: Sample) -> Iterator[str]:
+    adjusted, follow_up = sample.intake.study.adjusted, sample.follow_up
+    if adjusted and sample.level is not None:
+        levels = adjusted.domain.levels
+        events = follow_up.counts(sample.level, len(levels), follow_up.event)
+        if small := [level for level, count in zip(levels, events, strict=True) if count < FEW]:
+            yield (
+                f"'{adjusted.name}' equal to {listed(small)} has under {FEW} events, so its risks "
+                f"are poorly known."
+            )
+
+
 def _dropped_caution(sample: Sample) -> Iterator[str]:
     dropped = sample.intake.n_dropped
-    if dropped > _MANY_DROPPED * (dropped + len(sample)):
+    predictors = set(sample.intake.missing) & {*sample.values, *sample.intake.left_out}
+    remedy = " missing='impute' keeps those who have an outcome." * bool(predictors)
+    if dropped > _MANY_DROPPED * (dropped + sample.n):
         yield (
-            f"{dropped / (dropped + len(sample)):.0%} of the rows were dropped for missing values, "
-            f"so the patients who remain may not be typical."
+            f"{dropped / (dropped + sample.n):.0%} of the rows were dropped for missing values, "
+            f"so the patients who remain may not be typical.{remedy}"
         )
 
 
@@ -140,7 +159,9 @@ def validation_cautions(
             "p-values are given. Use bootstrap() or another cohort."
         )
     yield from cohort_cautions(model.rule, sample)
-    earlier = np.concatenate([np.repeat(t.time, t.events) for t in model.curves.tables])
+    earlier = np.concatenate(
+        [np.repeat(t.time, np.ceil(t.events).astype(int)) for t in model.curves.tables]
+    )
     here, there = np.median(sample.follow_up.event_times), np.median(earlier)
     if max(here, there) > _OTHER_UNIT * min(here, there):
         yield (

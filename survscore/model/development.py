@@ -21,36 +21,39 @@ from survscore.survival.exits import FEW
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.life_table import LifeTable
 
-_PACKAGES = ("survscore", "numpy", "scipy", "pandas", "highspy", "cvxpy", "lifelines")
+_PACKAGES = ("survscore", "numpy", "scipy", "pandas", "highspy", "cvxpy")
 
 
 def record_of(model: Model, sample: Sample, options: Options, origin: str) -> Record:
     index, follow_up = model.rule.index(sample), sample.follow_up
     group, values = model.groups.assign(index), model.rule.landmarks(index)
     cells = [
-        _tally(np.arange(size), cell, follow_up.event)
+        Tally(np.arange(size), *_counts(follow_up, cell, size))
         for cell, size in model.rule.cells(sample.values)
     ]
-    position = np.searchsorted(values, index, "right") - 1
+    position, levels = np.searchsorted(values, index, "right") - 1, range(len(model.risk.levels))
+    level_rows = (np.flatnonzero(sample.level == k) for k in levels)
+    by_level = [(follow_up.take(rows), position[rows]) for rows in level_rows]
     return Record(
         origin=origin,
         options=options,
         intake=sample.intake,
         cohort=describe(sample, sample.variables),
         cells=tuple(cells),
-        totals=_tally(values, position, sample.follow_up.event),
+        totals=_totals(values, follow_up, position),
+        level_totals=tuple(_totals(values, *own) for own in by_level),
         concordance=concordance(follow_up, model.rule.risk_sign * index),
         group_concordance=concordance(follow_up, group),
-        hazard_ratios=hazard_ratios(sample.follow_up, group, len(model.groups)),
+        hazard_ratios=hazard_ratios(follow_up, group, len(model.groups)),
         cautions=tuple(dict.fromkeys(development_cautions(model, sample, options))),
         fingerprint=sample.fingerprint(),
         versions=dict(_versions()),
-        totals_followed=_followed_on_both_sides(follow_up, position, len(values)),
     )
 
 
 def describe(sample: Sample, variables: Sequence[Variable]) -> Cohort:
-    traits = []
+    """Real patients, unweighted, with their values as observed."""
+    imputed, sample, traits = bool(sample.observed), sample.as_observed(), []
     for variable in variables:
         values, domain = sample.values[variable.name], variable.domain
         seen = values[~np.isnan(values)]
@@ -60,13 +63,20 @@ def describe(sample: Sample, variables: Sequence[Variable]) -> Cohort:
             np.quantile(seen, [0.25, 0.5, 0.75]).tolist() if len(seen) and not counts else []
         )
         traits.append(Trait(variable.name, tuple(quartiles), counts, len(values) - len(seen)))
-    follow_up = sample.follow_up.median_follow_up()
-    events = sample.follow_up.n_events
-    return Cohort(len(sample), events, sample.intake.n_dropped, follow_up, tuple(traits))
+    follow_up, incomplete = sample.follow_up, np.isnan(list(sample.values.values())).any(axis=0)
+    return Cohort(
+        n=sample.n,
+        n_events=follow_up.n_events,
+        n_dropped=sample.intake.n_dropped,
+        median_follow_up=follow_up.median_follow_up(),
+        traits=tuple(traits),
+        n_competing=follow_up.count(follow_up.competing) if follow_up.competes else None,
+        n_imputed=int(np.sum(incomplete)) if imputed else 0,
+    )
 
 
 def observed_by_group(tables: Sequence[LifeTable], times: np.ndarray) -> pd.DataFrame:
-    """Kaplan-Meier survival with its limits, a row per group and time."""
+    """Observed survival with its limits, a row per group and time."""
     parts = []
     for group, table in enumerate(tables, start=1):
         lower, upper = table.interval(times)
@@ -78,11 +88,21 @@ def observed_by_group(tables: Sequence[LifeTable], times: np.ndarray) -> pd.Data
 def group_summary(tables: Sequence[LifeTable], ratios: Sequence[Estimate]) -> pd.DataFrame:
     """A row per group: its size, median and hazard ratio, with their limits."""
     rows = [
-        [group, table.n, int(table.events.sum()), *table.median(), r.estimate, r.lower, r.upper]
+        [group, table.n, table.n_events, *table.median(), r.estimate, r.lower, r.upper]
         for group, (table, r) in enumerate(zip(tables, ratios, strict=True), start=1)
     ]
     limits = [name + end for name in ("median", "hazard_ratio") for end in ("", "_lower", "_upper")]
     return pd.DataFrame(rows, columns=["group", "n", "events", *limits])
+
+
+def _totals(values: np.ndarray, follow_up: FollowUp, position: np.ndarray) -> Tally:
+    once, rows = next(follow_up.tables())
+    followed = _followed_on_both_sides(once, position[rows], len(values))
+    return Tally(values, *_counts(follow_up, position, len(values)), followed)
+
+
+def _counts(follow_up: FollowUp, position: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    return follow_up.counts(position, size), follow_up.counts(position, size, follow_up.event)
 
 
 def _followed_on_both_sides(follow_up: FollowUp, position: np.ndarray, size: int) -> np.ndarray:
@@ -99,11 +119,6 @@ def _followed_on_both_sides(follow_up: FollowUp, position: np.ndarray, size: int
             followed.append(follow_up.take(rows).well_followed)
         sides.append(followed[::way])
     return np.min(sides, axis=0)
-
-
-def _tally(values: np.ndarray, position: np.ndarray, event: np.ndarray) -> Tally:
-    n, events = (np.bincount(rows, minlength=len(values)) for rows in (position, position[event]))
-    return Tally(values, n, events)
 
 
 @cache

@@ -1,6 +1,6 @@
 """A model's own tables as DataFrames. Nothing is estimated here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import pandas as pd
 
 from survscore.curves.cautions import warn_of_doubts, warn_of_unknown
 from survscore.curves.family import Curves
-from survscore.errors import listed, warn
+from survscore.curves.risk import RiskModel
+from survscore.errors import SurvscoreError, listed, warn
 from survscore.inputs import checks
 from survscore.inputs.columns import level_key
 from survscore.inputs.variables import read_sources, read_values
@@ -25,8 +26,10 @@ from survscore.survival.exits import FEW
 POINT_COLUMNS = ["variable", "condition", "lower", "upper", "levels", "points"]
 
 
-def survival_name(time: float) -> str:
-    return f"survival_{number_text(time)}"
+def _figures(times: Iterable[float], survival: np.ndarray, as_risk: bool) -> dict[str, np.ndarray]:
+    """A column for each time, from a row of `survival` for each."""
+    name, values = ("risk", 1 - survival) if as_risk else ("survival", survival)
+    return {f"{name}_{number_text(time)}": row for time, row in zip(times, values, strict=True)}
 
 
 def condition(item: Item, cells: list[int], labels: Labels) -> str:
@@ -74,17 +77,22 @@ def points_frame(card: PointsRule, tallies: Sequence[Tally] | None, labels: Labe
 
 
 def curves_frame(curves: Curves) -> pd.DataFrame:
-    """Each group's size, smooth survival at the horizons, and Kaplan-Meier median."""
-    survival = curves.survival(np.array(curves.horizons))
-    return pd.DataFrame(
-        {
-            "group": np.arange(1, len(curves.tables) + 1),
-            "n": [table.n for table in curves.tables],
-            "events": [int(table.events.sum()) for table in curves.tables],
-            **{survival_name(t): row for t, row in zip(curves.horizons, survival, strict=True)},
-            "median": [table.median()[0] for table in curves.tables],
-        }
-    )
+    """Each group's size, smooth curve at the horizons, median, and any competing events."""
+    times, tables = np.array(curves.horizons), curves.tables
+    columns = {
+        "group": np.arange(1, len(tables) + 1),
+        "n": [table.n for table in tables],
+        "events": [table.n_events for table in tables],
+        **_figures(times, curves.survival(times), curves.competes),
+        "median": [table.median()[0] for table in tables],
+    }
+    if others := [table.competing for table in tables if table.competing]:
+        columns["competing"] = [table.n_events for table in others]
+        for time, survival in zip(
+            times, np.array([t.survival(times) for t in others]).T, strict=True
+        ):
+            columns[f"competing_{number_text(time)}"] = 1 - survival
+    return pd.DataFrame(columns)
 
 
 def groups_frame(model: Model) -> pd.DataFrame:
@@ -96,16 +104,36 @@ def groups_frame(model: Model) -> pd.DataFrame:
 
 
 def survival_frame(curves: Curves, times: np.ndarray, kind: str) -> pd.DataFrame:
-    survival = curves.survival(times, checks.one_of("kind", kind, ["smooth", "step", "km"]))
+    check_survival(curves.competes, "survival()", "incidence()")
+    return _curves_at(curves, times, checks.one_of("kind", kind, ["smooth", "step", "km"]))
+
+
+def incidence_frame(curves: Curves, times: np.ndarray, kind: str) -> pd.DataFrame:
+    kind = checks.one_of("kind", kind, ["smooth", "step", "observed"])
+    return 1 - _curves_at(curves, times, "km" if kind == "observed" else kind)
+
+
+def check_survival(competes: bool, asked: str, instead: str) -> None:
+    if competes:
+        raise SurvscoreError(
+            f"With competing events there is no {asked}: a patient without the event may have had "
+            f"the other one. Use {instead}."
+        )
+
+
+def _curves_at(curves: Curves, times: np.ndarray, kind: str) -> pd.DataFrame:
+    survival = curves.survival(times, kind)
     warn_of_doubts(curves, times, kind, np.ones(survival.shape[1], dtype=bool))
     groups = pd.Index(np.arange(1, survival.shape[1] + 1), name="group")
     return pd.DataFrame(survival, pd.Index(times, name="time"), groups)
 
 
 def warn_of_late(model: Model, times: np.ndarray) -> None:
-    """Risk per total draws on the whole cohort, and is as well founded as that is followed."""
-    warn_of_unknown(times, times[:, None] > model.risk.last_time)
-    thin = (times > model.risk.well_followed) & (times <= model.risk.last_time)
+    """Risk per total draws on the whole cohort, or level, and is as sure as that is followed."""
+    risks = model.risk.levels or (model.risk,)
+    last_time = min(risk.last_time for risk in risks)
+    warn_of_unknown(times, times[:, None] > last_time)
+    thin = (times > min(risk.well_followed for risk in risks)) & (times <= last_time)
     if late := times[thin & ~np.isin(times, model.horizons)].tolist():
         warn(
             f"At time {listed(late, 3)}, fewer than {FEW} patients were still followed, so the "
@@ -123,7 +151,8 @@ def index_column(rule: Rule, table: pd.DataFrame) -> tuple[np.ndarray, Any]:
     return index, pd.arrays.IntegerArray(whole, absent)
 
 
-def predictions(model: Model, table: pd.DataFrame, times: np.ndarray, by: str) -> pd.DataFrame:
+def predictions(fit: Developed, table: pd.DataFrame, times: np.ndarray, by: str) -> pd.DataFrame:
+    model, adjusted = fit.model, fit.study.adjusted
     index, shown = index_column(model.rule, table)
     group = model.groups.assign(index)
     if by == "group":
@@ -131,20 +160,29 @@ def predictions(model: Model, table: pd.DataFrame, times: np.ndarray, by: str) -
         asked = np.bincount(group, minlength=len(model.groups) + 1)[:-1] > 0
         warn_of_doubts(model.curves, times, "smooth", asked)
     else:
-        survival = model.risk.survival(index, times)
+        level = read_values([adjusted], table)[adjusted.name] if adjusted else None
+        survival = model.risk.survival(index, times, level)
         warn_of_late(model, times)
     columns = {
         model.rule.column: shown,
         "group": pd.arrays.IntegerArray(group + 1, group == len(model.groups)),
-        **{survival_name(time): survival[:, k] for k, time in enumerate(times)},
+        **_figures(times, survival.T, model.curves.competes),
     }
     return pd.DataFrame(columns, index=table.index.copy(), copy=False)
 
 
 def risk_frame(fit: Developed, times: np.ndarray) -> pd.DataFrame:
-    """A row per possible total; for an index, per round value across its range."""
-    model, tally = fit.model, fit.record.totals
-    values = model.rule.listed_values(tally.values)
+    """A row per possible total, or round value of an index, in each level of `adjust()`."""
+    parts = [_risks(fit, risk, tally, times) for _, risk, tally in fit.risk_models()]
+    frame = pd.concat(parts, ignore_index=True)
+    if adjusted := fit.study.adjusted:
+        name = f"adjust({adjusted.name})" if adjusted.name in frame else adjusted.name
+        frame.insert(0, name, [level for level in adjusted.domain.levels for _ in parts[0].index])
+    return frame
+
+
+def _risks(fit: Developed, risk: RiskModel, tally: Tally, times: np.ndarray) -> pd.DataFrame:
+    model, values = fit.model, fit.rule.listed_values(fit.record.totals.values)
     frame = pd.DataFrame({model.rule.column: _typed(model.rule, values)})
     frame["group"] = model.groups.assign(values) + 1
     if model.rule.discrete:
@@ -155,8 +193,8 @@ def risk_frame(fit: Developed, times: np.ndarray) -> pd.DataFrame:
                 .to_numpy()
             )
     columns = {}
-    for time, survival in zip(times, model.risk.survival(values, times).T, strict=True):
-        lower, upper = model.risk.interval(values, time)
+    for time, survival in zip(times, risk.survival(values, times).T, strict=True):
+        lower, upper = risk.interval(values, time)
         parts = {"risk": 1 - survival, "lower": 1 - upper, "upper": 1 - lower}
         columns.update({f"{name}_{number_text(time)}": part for name, part in parts.items()})
     return pd.concat([frame, pd.DataFrame(columns)], axis=1)

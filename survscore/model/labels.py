@@ -69,8 +69,9 @@ class Labels:
         plural = self.time in ("years", "months", "weeks", "days", "hours")
         return f"{value} {self.time[:-1] if plural and time == 1 else self.time}"
 
-    def survival(self, time: float) -> str:
-        return f"S({self.at(time) if self.time else self.at(time).removeprefix('time ')})"
+    def short(self, time: float) -> str:
+        """`5 years`, or `5` without a unit."""
+        return self.at(time) if self.time else number_text(float(f"{time:.6g}"))
 
     def timed(self, text: str) -> str:
         return f"{text} ({self.time})" if self.time else text

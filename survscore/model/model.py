@@ -3,22 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from survscore.curves.family import Curves
 from survscore.curves.risk import RiskModel
 from survscore.groups.limits import Groups
-from survscore.inputs.outcome import Outcome
-from survscore.inputs.sample import Sample, replay_sample
 from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
 from survscore.survival.life_table import LifeTable
 from survscore.tuning.search import Search, Tuning
-
-
-def sample_for(rule: Rule, outcome: Outcome, table: pd.DataFrame, missing: str = "drop") -> Sample:
-    """The rows of a new table that have an outcome and an index."""
-    return replay_sample(outcome, rule.variables, table, rule.needed, missing)
 
 
 @dataclass(frozen=True, eq=False)

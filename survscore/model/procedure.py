@@ -1,5 +1,6 @@
 """Algorithm 1 of the paper, as a value that can be run on any sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -7,9 +8,11 @@ import pandas as pd
 from survscore.curves.family import fit_curves
 from survscore.curves.risk import fit_risk
 from survscore.groups.find import find_groups
+from survscore.inputs.completion import completed, imputed
 from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import Options, Run, ScoreOptions, SvmOptions
-from survscore.inputs.sample import Sample, learn_sample
+from survscore.inputs.reading import learn_sample
+from survscore.inputs.sample import Sample
 from survscore.model.development import record_of
 from survscore.model.labels import Labels
 from survscore.model.model import Model
@@ -36,20 +39,30 @@ class Procedure:
         options = replace(fit.record.options, horizons=fit.model.curves.horizons)
         return cls(options, None if options.method else fit.model.rule)
 
-    def read(self, formula: str, table: pd.DataFrame) -> Sample:
+    def read(
+        self, formula: str, tables: Sequence[pd.DataFrame], unused: dict[str, str] | None = None
+    ) -> Sample:
         """A development sample. Only predictors that a method may choose among are screened."""
-        method = self.options.method
-        screened = method is not None and method.screens
-        parsed = parse_formula(formula, table)
-        return learn_sample(parsed, table, self.options.missing, unused=None if screened else {})
+        options = self.options
+        if unused is None and not (options.method and options.method.screens):
+            unused = {}
+        parsed = parse_formula(formula, tables[0], options.weights)
+        sample = learn_sample(
+            parsed, tables[0], options.missing, weights=options.weights, unused=unused
+        )
+        return completed(sample, tables, options.imputations, options.seed)
+
+    def afresh(self, sample: Sample, seed: int | Sequence[int]) -> Sample:
+        """A resample or a fold, imputed from its own patients alone."""
+        return imputed(sample, self.options.imputations, seed)
 
     def run(self, sample: Sample, run: Run = QUIETLY) -> Model:
         """Step 1 finds a rule. Steps 2 to 4 add groups and curves, alike for every rule."""
         rule, unrounded, search = self._rule(sample, run)
         index, follow_up = rule.index(sample), sample.follow_up
         found = find_groups(index, rule.risk_sign, sample, self.options)
-        curves = fit_curves(follow_up, found.groups.assign(index), self.options)
-        risk = fit_risk(index, rule.risk_sign, follow_up)
+        curves = fit_curves(follow_up.within(None), found.groups.assign(index), self.options)
+        risk = fit_risk(index, rule.risk_sign, follow_up, sample.level)
         return Model(rule, found.groups, curves, risk, unrounded, search, found.search)
 
     def develop(self, sample: Sample, labels: Labels, run: Run = QUIETLY) -> Developed:
@@ -69,9 +82,8 @@ class Procedure:
         return self.given, None, Search()
 
 
-def recalibrated(fit: Developed, sample: Sample, horizons: tuple[float, ...]) -> Developed:
+def recalibrated(fit: Developed, sample: Sample, options: Options) -> Developed:
     """The same rule and group limits, with survival estimated on `sample`."""
-    cuts = fit.model.groups.cuts
-    options = replace(fit.record.options, method=None, grouping=cuts, horizons=horizons)
+    options = replace(options, method=None, grouping=fit.model.groups.cuts)
     model = replace(Procedure(options, fit.model.rule).run(sample), earlier=fit.model.origins)
     return Developed(model, record_of(model, sample, options, "recalibrated"), fit.labels)

@@ -1,15 +1,21 @@
 """What is remembered about the development cohort: summaries, never a patient's row."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from survscore.curves.risk import RiskModel
+from survscore.inputs import checks
+from survscore.inputs.columns import Level
 from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.sample import Intake, Sample
+from survscore.inputs.study import Study
+from survscore.model.cohorts import read_cohort
 from survscore.model.labels import Labels
-from survscore.model.model import Model, sample_for
+from survscore.model.model import Model
 from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
 from survscore.survival.estimate import Estimate
@@ -32,15 +38,22 @@ class Cohort:
     n_dropped: int
     median_follow_up: float
     traits: tuple[Trait, ...]
+    n_competing: int | None = None
+    n_imputed: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Patients and events at each of `values`."""
+    """Patients and events at each of `values`.
+
+    For totals, `followed` is the last time with enough patients at risk both at or below each
+    value and at or above it.
+    """
 
     values: np.ndarray
     n: np.ndarray
     events: np.ndarray
+    followed: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +61,8 @@ class Record:
     """`origin` is "fitted", "given" (an index or a typed-in card) or "recalibrated".
 
     `cells` has a tally per item of a card. `totals` tallies a card's totals, or the patients from
-    each of some round values of an index up to the next. For each of those, `totals_followed` is
-    the last time with enough patients at risk both at or below it and at or above it.
+    each of some round values of an index up to the next. `level_totals` does so for each level of
+    `adjust()`.
     """
 
     origin: str
@@ -64,7 +77,7 @@ class Record:
     cautions: tuple[str, ...]
     fingerprint: str
     versions: dict[str, str]
-    totals_followed: np.ndarray | None
+    level_totals: tuple[Tally, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,21 +92,48 @@ class Developed:
     def rule(self) -> Rule:
         return self.model.rule
 
-    def thin(self, index: np.ndarray, times: np.ndarray) -> np.ndarray:
+    @property
+    def study(self) -> Study:
+        return self.record.intake.study
+
+    def risk_models(self) -> list[tuple[Level | None, RiskModel, Tally]]:
+        """Each level of `adjust()` with its model and its totals; or None with the pooled ones."""
+        if self.study.adjusted is None:
+            return [(None, self.model.risk, self.record.totals)]
+        levels = self.study.adjusted.domain.levels
+        return list(zip(levels, self.model.risk.levels, self.record.level_totals, strict=True))
+
+    def thin(self, tally: Tally, index: np.ndarray, times: np.ndarray) -> np.ndarray:
         """(index, times): where risk per total rests on almost nobody, so is an extrapolation."""
-        values, followed = self.record.totals.values, self.record.totals_followed
-        if followed is None:  # an older file knows only about its groups
+        if tally.followed is None:  # an older file knows only about its groups
             return self.model.curves.thin(times).T[self.model.groups.assign(index)]
-        padded = np.concatenate([[-np.inf], followed, [-np.inf]])
-        below = padded[np.searchsorted(values, index, "right")]
-        above = padded[np.searchsorted(values, index, "left") + 1]
+        padded = np.concatenate([[-np.inf], tally.followed, [-np.inf]])
+        below = padded[np.searchsorted(tally.values, index, "right")]
+        above = padded[np.searchsorted(tally.values, index, "left") + 1]
         return (times > np.minimum(below, above)[:, None]) & (times <= self.model.risk.last_time)
 
-    def read(self, table: pd.DataFrame, outcome: str | None = None) -> Sample:
+    def options_for_new(
+        self, weights: str | None = None, missing: str | None = None, imputations: int | None = None
+    ) -> Options:
+        """How to read a new cohort. It has its own weights, and by default the fit's `missing`."""
+        options = self.record.options
+        if missing is not None:
+            checks.one_of("missing", missing, ["drop", "raise", "impute"])
+        return replace(
+            options,
+            weights=weights,
+            missing=missing or options.missing,
+            imputations=options.imputations if imputations is None else imputations,
+        )
+
+    def read(
+        self, tables: Sequence[pd.DataFrame], options: Options, outcome: str | None = None
+    ) -> Sample:
         """A new cohort's rows that have an outcome and an index."""
         given = self.record.intake.outcome if outcome is None else Outcome.parse(outcome)
-        missing = "raise" if self.record.options.missing == "raise" else "drop"
-        return sample_for(self.rule, given, table, missing)
+        return read_cohort(
+            self.rule.variables, self.rule.needed, given, tables, options, self.study
+        )
 
     @property
     def learned_card(self) -> bool:

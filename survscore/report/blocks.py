@@ -49,6 +49,13 @@ class Picture:
     rows: bool = False
 
 
+@dataclass(frozen=True)
+class View:
+    """How curves are drawn: `rising` as incidence, or as survival, or with None as suits them."""
+
+    rising: bool | None = None
+
+
 Block = Grid | Heading | Paragraph | Bullets | Picture
 SQUARE = (5.0, 5.0)
 

@@ -1,10 +1,12 @@
 """The bedside calculator: one page that carries the score as data and a small interpreter."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from survscore.curves.cautions import bound_text
 from survscore.inputs.columns import Column, level_key
 from survscore.inputs.expressions import constants, evaluate, function_name, names_in
 from survscore.inputs.syntax import Node, parse
@@ -14,6 +16,7 @@ from survscore.model.labels import Labels
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.pages import template
+from survscore.report.scale import Scale
 from survscore.report.tables.score import sample
 from survscore.score.item import Item
 from survscore.score.points_rule import PointsRule
@@ -21,20 +24,23 @@ from survscore.score.points_rule import PointsRule
 
 def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
     sources, labels, model = sources_of(card.variables), fit.labels, fit.model
-    curves, times = model.curves, model.horizons
+    curves, times, scale = model.curves, model.horizons, Scale.of_fit(fit)
     figures = curves.survival(times).T, curves.bounds(times).T, curves.thin(times).T
     data = {
         "inputs": [_input(source, card, labels) for source in sources],
         "items": [_item(item, sources, labels) for item in card.items],
         "cuts": model.groups.cuts,
         "sign": card.risk_sign,
-        "survival": [list(map(_percentage, *own)) for own in zip(*figures, strict=True)],
+        "survival": [
+            list(map(partial(_percentage, scale), *own)) for own in zip(*figures, strict=True)
+        ],
     }
     page = template("calculator.html").render(
         title=title,
         data=data,
         horizons=[labels.at(time) for time in model.horizons],
-        meaning="higher risk" if card.risk_sign > 0 else "longer survival",
+        meaning=scale.meaning(card.risk_sign),
+        quantity=w.sentence(scale.quantity),
         groups=w.group_ranges(fit),
         cohort=sample(fit),
         cautions=fit.record.cautions,
@@ -42,9 +48,10 @@ def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
     return page.encode()
 
 
-def _percentage(survival: float, bound: float, thin: bool) -> str:
+def _percentage(scale: Scale, survival: float, bound: float, thin: bool) -> str:
     if not math.isnan(bound):
-        return f"at most {math.ceil(round(100 * bound, 6))}%"
+        return bound_text(bound, scale.rising)
+    survival = 1 - survival if scale.rising else survival
     if math.isnan(survival):
         return "unknown (beyond follow-up)"
     text = ">99.9%" if survival >= 0.9995 else "<0.1%" if survival < 0.0005 else f"{survival:.1%}"

@@ -6,6 +6,7 @@ from survscore.intervals.text import number_text
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Block, Bullets, Paragraph
+from survscore.report.scale import Scale
 
 _SOURCES = {
     "ics": "Van Belle V, Neven P, Harvey V, Van Huffel S, Suykens JAK, Boyd S. Risk group "
@@ -19,6 +20,10 @@ _SOURCES = {
     "medical tests. JAMA 1982; 247: 2543-2546.",
     "cox": "Cox DR. Regression models and life-tables. Journal of the Royal Statistical Society, "
     "Series B 1972; 34: 187-220.",
+    "fine_gray": "Fine JP, Gray RJ. A proportional hazards model for the subdistribution of a "
+    "competing risk. Journal of the American Statistical Association 1999; 94: 496-509.",
+    "imputation": "White IR, Royston P. Imputing missing covariate values for the Cox model. "
+    "Statistics in Medicine 2009; 28: 1982-1998.",
     "stratos": "McLernon et al. Annals of Internal Medicine 2023. doi:10.7326/M22-0844.",
 }
 
@@ -45,12 +50,46 @@ class Methods:
         text = [f"The model was {verb} on {size}."]
         if cohort.n_dropped:
             text.append(f"Missing values excluded {counted(cohort.n_dropped, 'further row')}.")
-        if any(trait.missing for trait in cohort.traits):
-            text.append("A missing predictor was treated as a category of its own.")
+        text += self._design()
         if record.options.method is not None:
             names = [labels.variable(variable.name) for variable in variables]
             listing = w.joined(names) if len(names) <= 30 else f"{len(names):,} variables"
             text.append(f"The candidate predictors were {listing}.")
+        return text
+
+    def _design(self) -> list[str]:
+        record, study, text = self.fit.record, self.fit.study, []
+        if record.cohort.n_competing is not None:
+            text.append(
+                f"A competing event ended the follow-up of {record.cohort.n_competing:,}. Patients "
+                f"were ranked and grouped by cumulative incidence, with those who had a competing "
+                f"event kept at risk as in Fine and Gray's model {self.cite('fine_gray')}."
+            )
+        if study.imputations:
+            how = "were imputed beforehand"
+            if record.options.missing == "impute":
+                how = (
+                    f"were imputed by chained equations with predictive mean matching, from the "
+                    f"other predictors, the event indicator and the Nelson-Aalen hazard "
+                    f"{self.cite('imputation')}"
+                )
+            text.append(
+                f"Missing values of {counted(record.cohort.n_imputed, 'patient')} {how}. One model "
+                f"was learned from the {study.imputations} stacked tables, and estimates were "
+                f"pooled by Rubin's rules."
+            )
+        elif any(trait.missing for trait in record.cohort.traits):
+            text.append("A missing predictor was treated as a category of its own.")
+        if study.weights:
+            text.append(
+                f"All estimates used the sampling weights in {study.weights}, with robust "
+                f"variances."
+            )
+        if study.within:
+            names = w.joined([self.fit.labels.variable(name.strip("`")) for name in study.within])
+            text.append(
+                f"The model was learned, and C taken, from comparisons within levels of {names}."
+            )
         return text
 
     def _rule(self) -> list[str]:
@@ -84,7 +123,7 @@ class Methods:
             return (
                 f"An interval coded score {self.cite('ics')} was fitted on round thresholds with a "
                 f"total-variation penalty. The mean of {chosen['solutions']} solutions, at several "
-                f"penalties and quantiles of survival time, was reduced by least squares to "
+                f"penalties and quantiles of time, was reduced by least squares to "
                 f"{limit}."
             )
         return (
@@ -130,24 +169,29 @@ class Methods:
 
     def _curves(self) -> str:
         model, options = self.fit.model, self.fit.record.options
+        scale = Scale.of_fit(self.fit)
         horizons = w.joined([self.fit.labels.at(time) for time in model.horizons])
         return (
             f"Patients were placed in {counted(len(model.groups), 'risk group')} "
-            f"({w.grouping(options)}). The groups' Kaplan-Meier estimates were constrained "
+            f"({w.grouping(options)}). The groups' {scale.estimator} estimates were constrained "
             f"{'jump by jump ' * (options.order == 'jumps')}not to cross, then smoothed by a "
             f"least-squares support vector machine {self.cite('ics')} tuned on the cross-validated "
-            f"Hosmer-Lemeshow statistic at {horizons}. Risk without grouping came from a Cox model "
-            f"{self.cite('cox')} {w.risk_model(self.fit)}."
+            f"Hosmer-Lemeshow statistic at {horizons}. Risk without grouping came from a "
+            f"{self._regression()} {w.risk_model(self.fit)}."
         )
+
+    def _regression(self) -> str:
+        scale = Scale.of_fit(self.fit)
+        return f"{scale.regression} model {self.cite('fine_gray' if scale.competes else 'cox')}"
 
     def add_comparison(self, with_cox: bool, with_splines: bool, basis: str | None) -> None:
         text = []
         if with_cox:
-            text.append(f"It was compared with linear Cox {self.cite('cox')} on its own variables.")
+            text.append(f"It was compared with a linear {self._regression()} on its own variables.")
         if with_splines:
             text.append(
-                f"A Cox model on all candidates, with three-knot restricted cubic splines, gave "
-                f"the {basis} cost of simplifying."
+                f"A {self._regression()} on all candidates, with three-knot restricted cubic "
+                f"splines, gave the {basis} cost of simplifying."
             )
         self.paragraphs += [" ".join(text)] if text else []
 

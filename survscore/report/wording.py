@@ -3,16 +3,14 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
-from survscore.curves.cautions import at_most
+from survscore.errors import counted
 from survscore.inputs.options import Options, SvmOptions
+from survscore.inputs.study import Study
 from survscore.intervals.text import number_text
 from survscore.measures.table import BY_NAME
 from survscore.model.labels import Labels
-from survscore.model.record import Developed
+from survscore.model.record import Cohort, Developed
 from survscore.survival.estimate import Estimate
-from survscore.survival.exits import FEW
 
 ABSENT, THIN = "NA", "*"
 
@@ -34,25 +32,6 @@ def probability(value: float) -> str:
     if 0.995 <= value < 1:
         return ">0.99"
     return "<0.01" if 0 < value < 0.005 else two(value)
-
-
-def survival(
-    value: float, bound: float, thin: bool, lower: float = np.nan, upper: float = np.nan
-) -> str:
-    """A figure with its mark, or the bound that is known in its place."""
-    if math.isnan(value) and not math.isnan(bound):
-        return at_most(bound)
-    return with_limits(value, lower, upper, probability) + THIN * bool(thin)
-
-
-def survival_notes(value: np.ndarray, bound: np.ndarray, thin: np.ndarray) -> list[str]:
-    """What explains the cells that `survival` gives."""
-    notes = {
-        f"{ABSENT}: beyond follow-up.": np.isnan(value) & np.isnan(bound),
-        "At most: the group's follow-up ended earlier.": np.isnan(value) & ~np.isnan(bound),
-        f"{THIN} Fewer than {FEW} patients were still at risk.": thin,
-    }
-    return [note for note, cells in notes.items() if np.any(cells)]
 
 
 def percent(share: float) -> str:
@@ -103,7 +82,7 @@ def joined(words: list[str]) -> str:
 
 
 def model_names(fit: Developed) -> dict[str, str]:
-    return {"score": fit.rule.name, "cox": "Cox"}
+    return {"score": fit.rule.name, "cox": "Fine-Gray" if fit.model.curves.competes else "Cox"}
 
 
 def index_name(fit: Developed) -> str:
@@ -145,9 +124,32 @@ def grouping(options: Options) -> str:
 
 def risk_model(fit: Developed) -> str:
     """What follows "a Cox model"."""
-    risk = fit.model.risk
+    risk = (*fit.model.risk.levels, fit.model.risk)[0]
     if risk.flat:
         return "without predictors"
     shape = "piecewise linear" if any(period.knots for period in risk.periods) else "linear"
     apart = f", fitted apart in {len(risk.periods)} periods of follow-up" * (len(risk.periods) > 1)
+    if fit.study.adjusted:
+        apart += (
+            f", with a baseline for each level of {fit.labels.variable(fit.study.adjusted.name)}"
+        )
     return f"that is {shape} in the {fit.rule.noun}{apart}"
+
+
+def study_notes(study: Study, cohort: Cohort, labels: Labels) -> list[str]:
+    """How the design of a study bears on its figures."""
+    notes = []
+    if study.imputations:
+        notes.append(
+            f"Estimates are pooled over {study.imputations} completed tables, in which "
+            f"{counted(cohort.n_imputed, 'patient')} had values imputed; counts are averages."
+        )
+    if study.weights:
+        notes.append(f"Estimates are weighted by {study.weights}; counts are of real patients.")
+    if study.within:
+        names = joined([labels.variable(name.strip("`")) for name in study.within])
+        notes.append(
+            f"Patients are compared, in C too, only with others of the same {names}. The groups' "
+            f"curves are pooled over {names}."
+        )
+    return notes

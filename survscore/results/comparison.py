@@ -10,7 +10,8 @@ from survscore.inputs import checks
 from survscore.measures.by_group import BOUNDS
 from survscore.model.record import Developed
 from survscore.report import wording
-from survscore.report.blocks import Block, Heading, cautions
+from survscore.report.blocks import Block, Heading, View, cautions
+from survscore.report.scale import Scale
 from survscore.report.tables import comparison as tables
 from survscore.results.printable import Axes, Printable
 
@@ -20,7 +21,8 @@ class Comparison(Printable):
     """What `compare_cox()` returns.
 
     In its DataFrames `model` is "score" or "cox", also for an SVM, and `data` is "training" or
-    "new".
+    "new". With competing events "cox" is Fine and Gray's model, and its hazard ratios are
+    subdistribution ones.
 
     Tables: "comparison", "simplifying", "cox", "calibration", "hosmer_lemeshow".
 
@@ -77,6 +79,25 @@ class Comparison(Printable):
         -------
         Axes
         """
+        return self._plot(model, data, View(rising=False), ax)
+
+    def plot_incidence(
+        self, model: str = "cox", *, data: str | None = None, ax: "Axes | None" = None
+    ) -> Axes:
+        """The same as cumulative incidence.
+
+        Parameters
+        ----------
+        model, data, ax
+            As for `plot_survival`.
+
+        Returns
+        -------
+        Axes
+        """
+        return self._plot(model, data, View(rising=True), ax)
+
+    def _plot(self, model: str, data: str | None, view: View, ax: "Axes | None") -> Axes:
         from survscore.report.plots.survival import plot_survival
 
         data = self._cohort(data)
@@ -85,7 +106,7 @@ class Comparison(Printable):
         overlay, name = self._overlays[model, data], wording.model_names(self._fit)[model]
         names = wording.group_ranges(self._fit) if model == "score" else [""] * len(overlay.tables)
         title = f"{name} groups, {data} data ({self._bases[data]})"
-        return plot_survival(overlay, names, self._fit.labels, title, ax)
+        return plot_survival(overlay, names, self._fit.labels, title, view, ax)
 
     def plot_calibration(
         self, *, time: float | None = None, data: str | None = None, ax: "Axes | None" = None
@@ -112,7 +133,10 @@ class Comparison(Printable):
         rows = table[(table["data"] == data) & (table["time"] == time)]
         series = {f"{names[m]} groups": part for m, part in rows.groupby("model", sort=False)}
         title = f"Calibration at {self._fit.labels.at(time)} ({self._bases[data]})"
-        return plot_calibration(series, title, ax)
+        return plot_calibration(series, self._scale(data), title, ax)
+
+    def _scale(self, data: str) -> Scale:
+        return Scale.of(self._fit.labels, self._overlays["score", data].tables[0])
 
     def _cohort(self, data: str | None) -> str:
         known = list(self._bases)
@@ -121,7 +145,7 @@ class Comparison(Printable):
     def _blocks(self) -> list[Block]:
         fit, data = self._fit, self._cohort(None)
         blocks: list[Block] = [
-            Heading("Comparison with Cox"),
+            Heading(f"Comparison with {Scale.of_fit(fit).regression}"),
             tables.concordance(fit, self.concordance, self.differences),
         ]
         if self.simplifying is not None:
@@ -131,7 +155,7 @@ class Comparison(Printable):
         calibration = self._calibration[self._calibration["data"] == data]
         return [
             *blocks,
-            tables.grouped_calibration(fit, calibration, self._bases[data], []),
+            tables.grouped_calibration(fit, self._scale(data), calibration, self._bases[data], []),
             tables.calibration_tests(fit, self.tests),
             *cautions(self.cautions),
         ]

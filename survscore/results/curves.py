@@ -12,7 +12,7 @@ from survscore.inputs import checks
 from survscore.inputs.columns import Level
 from survscore.model import frames
 from survscore.model.labels import Labels
-from survscore.report.blocks import Block, cautions
+from survscore.report.blocks import Block, View, cautions
 from survscore.report.tables import score as tables
 from survscore.results.printable import Axes, Printable
 
@@ -35,7 +35,7 @@ class OrderedSurvival(Printable):
 
     @property
     def groups(self) -> pd.DataFrame:
-        """`group, n, events, survival_<time>, median`."""
+        """`group, n, events, survival_<time>, median`; see `Fit.groups` for competing events."""
         return frames.curves_frame(self._curves).assign(group=self._names)
 
     def survival(self, times: Any = None, kind: str = "smooth") -> pd.DataFrame:
@@ -53,9 +53,24 @@ class OrderedSurvival(Printable):
         DataFrame
             A row per time and a column per group; missing beyond a group's follow-up.
         """
-        times = np.array(self._curves.horizons) if times is None else checks.times("times", times)
-        frame = frames.survival_frame(self._curves, times, kind)
-        return frame.set_axis(pd.Index(self._names, name="group"), axis=1)
+        return self._named(frames.survival_frame(self._curves, self._times(times), kind))
+
+    def incidence(self, times: Any = None, kind: str = "smooth") -> pd.DataFrame:
+        """Each group's cumulative incidence; 1 - survival when nothing competes.
+
+        Parameters
+        ----------
+        times : float or list, optional
+            By default, the horizons.
+        kind : {"smooth", "step", "observed"}
+            The smooth ordered curves, the ordered steps, or the plain Aalen-Johansen estimates.
+
+        Returns
+        -------
+        DataFrame
+            A row per time and a column per group; missing beyond a group's follow-up.
+        """
+        return self._named(frames.incidence_frame(self._curves, self._times(times), kind))
 
     def plot_survival(self, *, ax: "Axes | None" = None) -> Axes:
         """Smooth curves over the Kaplan-Meier steps.
@@ -68,10 +83,32 @@ class OrderedSurvival(Printable):
         -------
         Axes
         """
+        return self._plot(View(rising=False), ax)
+
+    def plot_incidence(self, *, ax: "Axes | None" = None) -> Axes:
+        """Smooth curves of cumulative incidence over the observed steps.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return self._plot(View(rising=True), ax)
+
+    def _times(self, times: Any) -> np.ndarray:
+        return np.array(self._curves.horizons) if times is None else checks.times("times", times)
+
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.set_axis(pd.Index(self._names, name="group"), axis=1)
+
+    def _plot(self, view: View, ax: "Axes | None") -> Axes:
         from survscore.report.plots.survival import plot_survival
 
         names = ["" if name == k else str(name) for k, name in enumerate(self._names, start=1)]
-        return plot_survival(self._overlay, names, Labels(), "Ordered survival (apparent)", ax)
+        return plot_survival(self._overlay, names, Labels(), "{}, ordered (apparent)", view, ax)
 
     def _blocks(self) -> list[Block]:
         grid = tables.curves(self._curves, Labels())

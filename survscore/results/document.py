@@ -10,15 +10,16 @@ from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
 from survscore.model.record import Developed
 from survscore.report import pages
-from survscore.report.blocks import SQUARE, Block, Heading, Picture, cautions, survival_size
+from survscore.report.blocks import SQUARE, Block, Heading, Picture, View, cautions, survival_size
 from survscore.report.methods import Methods
+from survscore.report.scale import Scale
 from survscore.report.tables import score, validation
 from survscore.results.bootstrap import Bootstrap
 from survscore.results.comparison import Comparison
 from survscore.results.summary import Summary
 from survscore.results.validation import Validation
 
-Study = TypeVar("Study", Comparison, Validation, Bootstrap)
+Held = TypeVar("Held", Comparison, Validation, Bootstrap)
 
 
 def writer_for(path: Any) -> Callable[[str, Sequence[Block]], bytes]:
@@ -54,7 +55,7 @@ class Document:
             blocks += _resampled(self._own(self.bootstrap), methods)
         return [*blocks, Heading("Methods"), *methods.blocks()]
 
-    def _own(self, study: Study) -> Study:
+    def _own(self, study: Held) -> Held:
         """A study takes on the fit's labels, which may be newer than its own."""
         if _identity(study._fit) != _identity(self.fit):
             raise SurvscoreError("The comparison, validation or bootstrap belongs to another fit.")
@@ -64,7 +65,7 @@ class Document:
         from survscore.report.plots.survival import plot_groups_survival
 
         fit, record = self.fit, self.fit.record
-        curves = partial(plot_groups_survival, fit, self.overlay, "apparent")
+        curves = partial(plot_groups_survival, fit, self.overlay, "apparent", View())
         size = survival_size(len(fit.model.groups))
         return [
             *score.head(fit)[1:],
@@ -74,9 +75,11 @@ class Document:
             Heading("Model"),
             *score.rule(fit),
             *self.pictures,
-            Heading("Risk groups and survival"),
+            Heading(f"Risk groups and {Scale.of_fit(fit).quantity}"),
             *Summary(fit)._findings(),
-            Picture("Smooth ordered curves over Kaplan-Meier estimates.", curves, size),
+            Picture(
+                f"Smooth ordered curves over {Scale.of_fit(fit).estimator} estimates.", curves, size
+            ),
             score.risk(fit, fit.model.horizons),
         ]
 
@@ -105,7 +108,9 @@ def _validated(study: Validation, methods: Methods) -> list[Block]:
     size = survival_size(len(study.groups))
     return [
         *study._blocks(),
-        Picture("The model's curves and the validation cohort's.", study.plot_survival, size),
+        Picture(
+            "The model's curves and the validation cohort's.", partial(study._plot, View()), size
+        ),
         Picture("Calibration without grouping.", study.plot_calibration, SQUARE),
         Picture("Net benefit of acting on the model.", study.plot_decision),
     ]

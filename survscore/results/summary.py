@@ -7,9 +7,11 @@ import pandas as pd
 
 from survscore.intervals.text import range_text
 from survscore.model.development import group_summary, observed_by_group
+from survscore.model.frames import check_survival
 from survscore.model.record import Developed
 from survscore.report import wording
 from survscore.report.blocks import Block, cautions
+from survscore.report.scale import Scale
 from survscore.report.tables import score as tables
 from survscore.results.printable import Printable
 from survscore.survival.estimate import Estimate
@@ -20,7 +22,8 @@ class Summary(Printable):
     """What `summary()` returns.
 
     Tables: "points" or "coefficients", "groups", "kaplan_meier", "hazard_ratios",
-    "discrimination".
+    "discrimination". With competing events, "observed" takes the place of "kaplan_meier", and
+    the hazard ratios are subdistribution ones.
     """
 
     _fit: Developed
@@ -42,7 +45,15 @@ class Summary(Printable):
     @property
     def kaplan_meier(self) -> pd.DataFrame:
         """`group, time, survival, lower, upper`: a row per group and horizon."""
+        check_survival(self._fit.model.curves.competes, "kaplan_meier", "observed")
         return observed_by_group(self._fit.model.curves.tables, self._fit.model.horizons)
+
+    @property
+    def observed(self) -> pd.DataFrame:
+        """`group, time, risk, lower, upper`: 1 - Kaplan-Meier, or the Aalen-Johansen estimate."""
+        table = observed_by_group(self._fit.model.curves.tables, self._fit.model.horizons)
+        risk, upper, lower = (1 - table[name] for name in ("survival", "lower", "upper"))
+        return table[["group", "time"]].assign(risk=risk, lower=lower, upper=upper)
 
     @property
     def settings(self) -> dict[str, float | str]:
@@ -59,7 +70,7 @@ class Summary(Printable):
         return [
             tables.groups(fit),
             tables.observed(fit.model.curves, fit.labels),
-            tables.group_effects(fit.labels, self.groups, "apparent"),
+            tables.group_effects(Scale.of_fit(fit), self.groups, "apparent"),
             tables.discrimination(fit),
         ]
 
@@ -100,13 +111,12 @@ class Explanation(Printable):
         model, labels = self._fit.model, self._fit.labels
         totals = range_text(self.min_points, self.max_points)
         verdict = f"{'Possible totals' if np.isnan(self.total) else 'Total'}: {totals}."
-        times, curves = model.horizons, model.curves
+        times, curves, scale = model.horizons, model.curves, Scale.of_fit(self._fit)
         figures = np.array([curves.survival(times), curves.bounds(times), curves.thin(times)])
         for group in self.groups:
-            cells = zip(map(wording.survival, *figures[..., group - 1]), times, strict=True)
+            cells = zip(map(scale.cell, *figures[..., group - 1]), times, strict=True)
             survival = [f"{cell} at {labels.at(time)}" for cell, time in cells]
-            verdict += (
-                f" Group {group} of {len(model.groups)}: survival {wording.joined(survival)}."
-            )
-        notes = wording.survival_notes(*figures[..., np.array(self.groups) - 1])
+            verdict += f" Group {group} of {len(model.groups)}: "
+            verdict += f"{scale.quantity} {wording.joined(survival)}."
+        notes = scale.notes(*figures[..., np.array(self.groups) - 1])
         return tables.explanation(labels, self.items, " ".join([verdict, *notes]))

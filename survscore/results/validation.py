@@ -6,10 +6,13 @@ import pandas as pd
 
 from survscore.curves.overlay import Overlay
 from survscore.inputs import checks
+from survscore.inputs.study import Study
 from survscore.measures.by_group import BOUNDS
 from survscore.model.labels import Labels
 from survscore.model.record import Cohort, Developed
-from survscore.report.blocks import Block, Heading, cautions
+from survscore.report import wording
+from survscore.report.blocks import Block, Heading, Paragraph, View, cautions
+from survscore.report.scale import Scale
 from survscore.report.tables import comparison, score
 from survscore.report.tables import validation as tables
 from survscore.results.printable import Axes, Printable
@@ -35,7 +38,8 @@ class Validation(Printable):
         `time, model, threshold, estimate, lower, upper`, for the "index", the "groups" and
         treating "all".
     tests : DataFrame
-        `test, time, statistic, df, p, note`: the log-rank and Greenwood-Nam-D'Agostino tests.
+        `test, time, statistic, df, p, note`: "log_rank", "gray" or "wald" for equal groups, and
+        "gnd", the Greenwood-Nam-D'Agostino test of calibration.
         Empty on the development patients.
     subgroups : DataFrame or None
         `variable, level, n, events, metric, time, estimate, lower, upper, se, note`.
@@ -52,6 +56,7 @@ class Validation(Printable):
     _fit: Developed
     _basis: str
     _cohort: Cohort
+    _study: Study
     _quantiles: pd.DataFrame
     _curve: pd.DataFrame
     _overlay: Overlay
@@ -73,9 +78,29 @@ class Validation(Printable):
         -------
         Axes
         """
+        return self._plot(View(rising=False), ax)
+
+    def plot_incidence(self, *, ax: "Axes | None" = None) -> Axes:
+        """The model's curves of cumulative incidence over the new cohort's observed steps.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return self._plot(View(rising=True), ax)
+
+    def _plot(self, view: View, ax: "Axes | None") -> Axes:
         from survscore.report.plots.survival import plot_groups_survival
 
-        return plot_groups_survival(self._fit, self._overlay, self._basis, ax)
+        return plot_groups_survival(self._fit, self._overlay, self._basis, view, ax)
+
+    @property
+    def _scale(self) -> Scale:
+        return Scale.of(self._fit.labels, self._overlay.tables[0])
 
     def plot_calibration(
         self, kind: str = "smooth", *, time: float | None = None, ax: "Axes | None" = None
@@ -100,10 +125,12 @@ class Validation(Printable):
         at = checks.one_time(time, table["time"].unique())
         if checks.one_of("kind", kind, ["smooth", "grouped"]) == "grouped":
             table = table if time is None else table[table["time"] == at]
-            return calibration.plot_group_calibration(table, labels, self._basis, ax)
+            return calibration.plot_group_calibration(table, self._scale, self._basis, ax)
         points, curve = (part[part["time"] == at] for part in (self._quantiles, self._curve))
         title = f"Calibration at {labels.at(at)} ({self._basis})"
-        return calibration.plot_calibration({"Quantiles of risk": points}, title, ax, curve)
+        return calibration.plot_calibration(
+            {"Quantiles of risk": points}, self._scale, title, ax, curve
+        )
 
     def plot_decision(self, *, time: float | None = None, ax: "Axes | None" = None) -> Axes:
         """Net benefit against the threshold of risk.
@@ -129,13 +156,18 @@ class Validation(Printable):
         fit, basis, labels = self._fit, self._basis, self._fit.labels
         cohorts = {"Development": fit.record.cohort, "Validation": self._cohort}
         measures = {fit.rule.name: self.metrics, "Risk groups": self.group_metrics}
-        gnd, log_rank = (tables.test_notes(labels, self.tests, k) for k in ("gnd", "log_rank"))
+        tests, of_calibration = self.tests, self.tests["test"] == "gnd"
+        gnd, apart = (
+            tables.test_notes(labels, tests[k]) for k in (of_calibration, ~of_calibration)
+        )
+        notes = wording.study_notes(self._study, self._cohort, labels)
         blocks: list[Block] = [
             Heading(f"Validation ({basis})"),
+            *([Paragraph(" ".join(notes))] if notes else []),
             tables.cohorts(labels, fit.rule.variables, cohorts),
             tables.measures(labels, measures, basis),
-            comparison.grouped_calibration(fit, self._calibration, basis, gnd),
-            score.group_effects(labels, self.groups, basis, log_rank),
+            comparison.grouped_calibration(fit, self._scale, self._calibration, basis, gnd),
+            score.group_effects(self._scale, self.groups, basis, apart),
         ]
         if self.subgroups is not None:
             blocks.append(tables.subgroups(labels, self.subgroups, basis))

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from survscore.hinge.path import default_quantiles, paths_of
+from survscore.hinge.path import late_quantiles, paths_of
 from survscore.hinge.program import Setting, Solution
 from survscore.inputs.options import ICSc, Run, ScoreOptions
 from survscore.inputs.sample import Sample
@@ -32,7 +32,7 @@ _LEAST_BUDGET = 10  # a short score is cut from the same mean as one of the usua
 def fit_icsc(
     sample: Sample, icsc: ICSc, options: ScoreOptions, plan: Plan, run: Run
 ) -> tuple[Rounding, Search]:
-    pose = partial(Problem, icsc=icsc, options=options, missing=with_missing(sample), n=len(sample))
+    pose = partial(Problem, icsc=icsc, options=options, missing=with_missing(sample), n=sample.n)
     fit = _averaged if _leaves_all_open(icsc) else _tuned
     rounding, search = fit(sample, icsc, pose, plan, run)
     settings = {**search.settings, "time_scale": icsc.time_scale, "solver": icsc.solver}
@@ -52,8 +52,8 @@ def _averaged(
     """Each solution is a noisy view of one index, and their mean is steadier than the best."""
     pilot = pose(plan.sample)
     options, outcome = pilot.options, pilot.program.outcome
-    early = [max(round(share * float(outcome.event.mean()), 3), 0.001) for share in _EARLY]
-    quantiles = [*early, *(q for q in default_quantiles(outcome) if q >= 0.5)]
+    early = [max(round(share * outcome.event_rate, 3), 0.001) for share in _EARLY]
+    quantiles = [*early, *late_quantiles(outcome)]
     most_steps = icsc.overshoot * max(options.max_steps, _LEAST_BUDGET)
     paths = []
     for path in _paths(pilot, replace(icsc, quantile=quantiles), _AVERAGED_RATIO, _AVERAGED_LENGTH):

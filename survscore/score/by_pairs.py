@@ -36,4 +36,4 @@ def _ladder(
     coding, follow_up = Coding.learn(sample, PARTS, missing), sample.follow_up
     candidates = Candidates(coding, smooth_index(coding, follow_up), options.max_variables)
     path = candidates.path(options.max_steps)
-    return [Rounding(candidates, sharpened(candidates, path[k], follow_up.pairs)) for k in sizes]
+    return [Rounding(candidates, sharpened(candidates, path[k])) for k in sizes]

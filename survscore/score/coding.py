@@ -15,6 +15,8 @@ from survscore.intervals.thresholds import candidate_thresholds
 from survscore.score.item import Item
 from survscore.score.jumps import find_jumps
 from survscore.score.points_rule import PointsRule
+from survscore.score.signal import marks_strata
+from survscore.survival.follow_up import FollowUp
 
 #: A cell with fewer patients than this, or in a small cohort than this share, is rare.
 _RARE, _RARE_SHARE = 10, 0.1
@@ -80,6 +82,7 @@ class Bins:
 class Coding:
     bins: tuple[Bins, ...]
     cells: np.ndarray
+    follow_up: FollowUp
 
     @classmethod
     def learn(cls, sample: Sample, parts: int, with_missing: Sequence[str]) -> "Coding":
@@ -87,7 +90,7 @@ class Coding:
         variables = [sample.variables[k] for k in sample.sequence]
         expected = sample.follow_up.expected_events()
         bins = tuple(_bins(v, sample, expected, parts, v.name in with_missing) for v in variables)
-        return cls(bins, _cells(bins, sample.values))
+        return cls(bins, _cells(bins, sample.values), sample.follow_up)
 
     def cells_of(self, values: Values) -> np.ndarray:
         return _cells(self.bins, values)
@@ -126,12 +129,15 @@ def fewest_patients(n: int) -> int:
 def _bins(
     variable: Variable, sample: Sample, expected: np.ndarray, parts: int, has_missing: bool
 ) -> Bins:
-    values, least = sample.values[variable.name], fewest_patients(len(sample))
-    known = ~np.isnan(values)
-    seen, n_missing = np.sort(values[known]), int((~known).sum())
+    """Rows are counted as all completed tables hold them: `copies` for each patient."""
+    follow_up, values = sample.follow_up, sample.values[variable.name]
+    known, every, copies = ~np.isnan(values), follow_up.in_every_table(values), follow_up.n_tables
+    seen, least = np.sort(every[~np.isnan(every)]), fewest_patients(sample.n)
+    n_missing = (len(every) - len(seen)) / copies
+    barred = marks_strata(variable, sample)
     if _is_nominal(variable):
-        counts = np.bincount(seen.astype(np.intp), minlength=len(variable.domain.levels))
-        rare = np.append(counts, n_missing) < least
+        counts = np.bincount(seen.astype(np.intp), minlength=len(variable.domain.levels)) / copies
+        rare = (np.append(counts, n_missing) < least) | barred
         if variable.keep and (~rare[:-1]).sum() < 2:  # there is no other way to give it a point
             rare[:-1] = False
         # Of equally common levels, the one that the sample meets first, whatever its name.
@@ -139,10 +145,11 @@ def _bins(
         commonest = met[counts[met].argmax()] if len(met) else 0
         scored_as, none = np.where(rare, commonest, np.arange(len(rare))), np.empty(0)
         return Bins(variable, none, counts, none, has_missing, scored_as, none)
-    thresholds = _thresholds(variable, seen, parts, len(sample))
+    thresholds = np.empty(0) if barred else _thresholds(variable, seen, parts, sample.n, copies)
     jumps = np.empty(0)
     if variable.is_number and len(thresholds) > 2:
-        jumps = find_jumps(values[known], sample.follow_up.event[known], expected[known])
+        observed, expected = follow_up.evidence * follow_up.event, follow_up.evidence * expected
+        jumps = find_jumps(values[known], observed[known], expected[known])
     if len(jumps):
         below, at_jumps = np.searchsorted(seen, thresholds), np.searchsorted(seen, jumps)
         distance = np.abs(below[:, None] - at_jumps).min(axis=1)
@@ -153,21 +160,25 @@ def _bins(
     edges = np.concatenate([[0], np.searchsorted(seen, thresholds), [len(seen)]])
     medians = seen[(edges[:-1] + edges[1:]) // 2] if len(seen) else seen
     scored_as = np.arange(len(edges))
-    if has_missing and n_missing < least and len(seen):
+    if has_missing and (n_missing < least or barred) and len(seen):
         scored_as[-1] = np.searchsorted(thresholds, np.median(seen), "right")
     sharp = np.isin(thresholds, jumps)
-    return Bins(variable, thresholds, np.diff(edges), medians, has_missing, scored_as, sharp)
+    return Bins(
+        variable, thresholds, np.diff(edges) / copies, medians, has_missing, scored_as, sharp
+    )
 
 
-def _thresholds(variable: Variable, seen: np.ndarray, parts: int, n: int) -> np.ndarray:
+def _thresholds(
+    variable: Variable, seen: np.ndarray, parts: int, n: int, copies: int
+) -> np.ndarray:
     """The candidates among sorted values, in a cohort of `n`."""
     if variable.cuts:
         cuts = np.array(variable.cuts)
         return cuts[(cuts > seen.min(initial=np.inf)) & (cuts <= seen.max(initial=-np.inf))]
-    least = fewest_patients(n)
+    least = fewest_patients(n) * copies
     sides = [least, 1] if variable.keep else [least]
     if variable.is_number and not variable.domain.two_codes:
-        sides.insert(0, max(least, math.ceil(_LEAST_SHARE * n)))
+        sides.insert(0, max(least, math.ceil(_LEAST_SHARE * n) * copies))
     else:
         parts = max(len(variable.domain.levels), 2)
     for side in sides:

@@ -24,12 +24,12 @@ class Trial(NamedTuple):
 
 
 class Problem:
-    """Eq. 3 on one sample, standing for a whole sample of `n` rows."""
+    """Eq. 3 on one sample, standing for a whole sample of `n` patients."""
 
     def __init__(
         self, sample: Sample, icsc: ICSc, options: ScoreOptions, missing: list[str], n: int
     ) -> None:
-        self.sample, self.options, self.growth = sample, options, n / len(sample)
+        self.sample, self.options, self.growth = sample, options, n / sample.n
         self.coding = Coding.learn(sample, PARTS, missing)
         x = self.coding.matrix()
         outcome = on_scale(sample.follow_up, icsc.time_scale)

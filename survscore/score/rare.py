@@ -12,15 +12,15 @@ from survscore.score.coding import fewest_patients
 
 
 def rare_cell_cautions(card: Rule, sample: Sample) -> Iterator[str]:
-    least = fewest_patients(len(sample))
+    least = fewest_patients(sample.n)
     for variable in sample.variables:
         values, in_card = sample.values[variable.name], variable in card.variables
-        n_missing = int(np.isnan(values).sum())
-        counts = (
-            np.bincount(values[~np.isnan(values)].astype(np.intp))
-            if variable.domain.levels
-            else np.empty(0)
-        )
+        known, size = ~np.isnan(values), len(variable.domain.levels)
+        n_missing, counts = sample.follow_up.count(~known), np.empty(0)
+        if size:
+            counts = sample.follow_up.counts(
+                np.where(known, values, 0).astype(np.intp), size, known
+            )
         rare = np.flatnonzero((counts > 0) & (counts < least))
         exempt = variable.keep and (counts >= least).sum() < 2
         # An ordered level shares its neighbour's points, which is no surprise outside the card.

@@ -2,11 +2,13 @@
 
 Forward selection with swaps. It needs only covariances between steps, and computes a step's row of
 them when the step is first chosen, so its cost grows linearly with the number of candidates.
+Covariances are weighted and taken within strata, or differences between them would leak back in.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from survscore.intervals.matrix import IntervalMatrix
 from survscore.score.coding import Bins, Coding
@@ -42,21 +44,35 @@ class Candidates:
         has_missing = np.array([bins.has_missing for bins in coding.bins])
         self.missing_step = np.where(has_missing, x.first_step[1:] - 1, -1)[x.variable]
         self.kept = np.array([bins.variable.keep for bins in coding.bins])
-        n = len(coding.cells)
-        shares = x.per_cell(np.full(n, 1 / n))
-        self._mean = x.transposed @ shares
-        self._variance = x.transposed.power(2) @ shares - self._mean**2
+        self._weight = coding.follow_up.mass / coding.follow_up.mass.sum()
+        self._variance = self._step_variances()
         index = x.per_patient(cell_values)
-        self._target = x.transposed_times(index - index.mean()) / n
+        self._target = self._covariances_with(index)
         self._tiny = 1e-9 * index.var() + 1e-30
         self._rows: dict[int, np.ndarray] = {}
+
+    def _covariances_with(self, values: np.ndarray) -> np.ndarray:
+        return self.x.transposed_times(self._weight * self.coding.follow_up.centred(values))
+
+    def _step_variances(self) -> np.ndarray:
+        """Each step's mean square, less the weighted squares of its means in the strata."""
+        x, stratum = self.x, self.coding.follow_up.stratum
+        shares = x.per_cell(self._weight)
+        squares = x.transposed.power(2) @ shares
+        if stratum is None:
+            return squares - (x.transposed @ shares) ** 2
+        scaled = self._weight / np.sqrt(np.bincount(stratum, self._weight)[stratum])
+        width = x.cells.shape[1]
+        places = np.repeat(stratum, width), x.cells.ravel()
+        shape = stratum.max() + 1, len(shares)
+        by_stratum = scipy.sparse.csr_array((np.repeat(scaled, width), places), shape=shape)
+        return squares - (by_stratum @ x.basis).power(2).sum(axis=0)
 
     def covariances(self, steps: list[int]) -> np.ndarray:
         """(len(steps), all steps)."""
         for step in steps:
             if step not in self._rows:
-                sums = self.x.transposed_times(self.x.column(step))
-                self._rows[step] = sums / len(self.x.cells) - self._mean[step] * self._mean
+                self._rows[step] = self._covariances_with(self.x.column(step))
                 self._rows[step][step] += 1e-12
         return np.array([self._rows[step] for step in steps]).reshape(len(steps), self.x.n_steps)
 

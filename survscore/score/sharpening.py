@@ -7,28 +7,28 @@ index may sit one threshold off. The raw data overrule it only where they speak 
 import numpy as np
 
 from survscore.score.selection import Candidates, Choice
-from survscore.survival.pairs import Pairs
 
 _CLEAR = 1.0  # standard errors; accuracy on real cohorts is flat from 0.6 to 2.5
 
 
-def sharpened(candidates: Candidates, choice: Choice, pairs: Pairs) -> Choice:
+def sharpened(candidates: Candidates, choice: Choice) -> Choice:
     """Move each step, one threshold at a time, across patients who belong on its other side."""
     for _ in range(len(choice.steps)):
-        move = _clearest_move(candidates, choice, pairs)
+        move = _clearest_move(candidates, choice)
         if move is None:
             break
         choice = candidates.fit([move[1] if step == move[0] else step for step in choice.steps])
     return choice
 
 
-def _clearest_move(candidates: Candidates, choice: Choice, pairs: Pairs) -> tuple[int, int] | None:
+def _clearest_move(candidates: Candidates, choice: Choice) -> tuple[int, int] | None:
     """A step and the neighbour that should replace it, by a score test on the interval between."""
     x, heights = candidates.x, np.zeros(candidates.x.n_steps)
     heights[choice.steps] = choice.heights
-    hinge = pairs.hinge(x.times(heights))
+    follow_up = candidates.coding.follow_up
+    hinge = follow_up.pairs.hinge(x.times(heights))
     slope, curvature = x.per_cell(hinge.gradient), x.per_cell(hinge.degree)
-    error = np.sqrt(x.per_cell(hinge.gradient**2))
+    error = np.sqrt(x.per_cell(hinge.gradient**2 / follow_up.share))
     best, found = _CLEAR, None
     for step, height in zip(choice.steps, choice.heights, strict=True):
         v = x.variable[step]

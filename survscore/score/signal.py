@@ -1,9 +1,11 @@
-"""One test of whether the predictors carry any signal at all. It uses no folds.
+"""One test of whether predictors carry any signal at all. It uses no folds.
 
 It is a global score test. With u the log-rank scores of a few standardised columns per variable,
 the statistic is |u|², which is most powerful against many small effects. Under the null hypothesis
 it is a weighted sum of chi-squared variables, which is matched to one by its first three moments.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import scipy
@@ -12,18 +14,44 @@ from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Variable
 
 _BEND = 0.5  # a bend is expected to be about half as large as a trend
+#: With this share of its variance between strata, a variable needs this p-value within them.
+_BETWEEN, _PROVEN = 0.2, 0.01
 
 
-def signal_p_value(sample: Sample) -> float:
+def marks_strata(variable: Variable, sample: Sample) -> bool:
+    """Whether a variable differs between the strata, and shows no effect within them.
+
+    A chance point for it would sort whole centres, about which the comparisons say nothing.
+    """
     follow_up = sample.follow_up
-    x = np.hstack([_columns(v, sample.values[v.name]) for v in sample.variables])
-    residual = follow_up.event - follow_up.expected_events()
-    x -= x.mean(axis=0)
+    if follow_up.stratum is None or variable.keep:
+        return False
+    x = _columns(variable, sample.values[variable.name]).T
+    within, overall = (
+        sum(part.mean(part.centred(column) ** 2) for column in x)
+        for part in (follow_up, follow_up.within(None))
+    )
+    by_chance = 1 - (len(np.unique(follow_up.stratum)) - 1) / max(sample.n - 1, 1)
+    differs = within < (1 - _BETWEEN) * by_chance * overall
+    return differs and signal_p_value(sample, [variable]) > _PROVEN
+
+
+def signal_p_value(sample: Sample, variables: Sequence[Variable] = ()) -> float:
+    """Of some `variables`, by default all."""
+    follow_up = sample.follow_up
+    x = np.hstack([_columns(v, sample.values[v.name]) for v in variables or sample.variables])
+    residual = follow_up.mass * (follow_up.event - follow_up.expected_events())
+    x = np.column_stack([follow_up.centred(column) for column in x.T])
     statistic = np.sum((residual @ x) ** 2)
-    # The covariance of u, were the residuals dealt to the patients at random, has these moments.
-    gram = residual.var(ddof=1) * (x.T @ x if x.shape[1] < len(x) else x @ x.T)
+    # The covariance of u, were the residuals dealt to a stratum's patients at random.
+    stratum, share = follow_up.stratum_number, follow_up.share
+    spread = np.bincount(stratum, residual**2 / share) / np.maximum(
+        np.bincount(stratum, share) - 1, 1
+    )
+    x *= np.sqrt(spread[stratum] * share)[:, None]
+    gram = x.T @ x if x.shape[1] < len(x) else x @ x.T
     first, second, third = np.trace(gram), np.sum(gram**2), np.sum(gram @ gram * gram)
-    if second == 0:
+    if second < 1e-20:
         return 1.0
     df = second**3 / third**2
     return float(scipy.special.chdtrc(df, max((statistic - first) * second / third + df, 0)))

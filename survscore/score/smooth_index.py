@@ -44,16 +44,16 @@ def smooth_index(coding: Coding, follow_up: FollowUp) -> np.ndarray:
     x, pairs = coding.matrix(), follow_up.pairs
     if not x.n_steps or not pairs.count:
         return np.zeros(x.first_cell[-1])
-    weight = pairs.size / pairs.count
-    counts = coding.split(x.per_cell(np.ones(len(follow_up))))
+    weight = follow_up.n_events / pairs.count
+    counts = coding.split(x.per_cell(follow_up.mass))
     # Change variables so that each variable's own block of the Hessian is near the identity.
     # L-BFGS then converges in a dozen passes, each linear in the number of variables.
     whitened, diagonal = [], []
     for bins, block, count in zip(coding.bins, x.blocks, counts, strict=True):
-        share = count / len(follow_up)
+        share = count / count.sum()
         centred = block - share @ block
         own = penalty(bins, block.shape[1])
-        curvature = 1.5 * pairs.size * centred.T @ (centred * share[:, None]) + own
+        curvature = 1.5 * follow_up.n_events * centred.T @ (centred * share[:, None]) + own
         values, vectors = scipy.linalg.eigh(own, curvature) if len(own) else (np.empty(0), own)
         whitened.append(block @ vectors)
         diagonal.append(values)

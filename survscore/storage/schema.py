@@ -14,6 +14,7 @@ from survscore.inputs.design import Design, Part
 from survscore.inputs.options import ICSc, Options, PairsMethod, ScoreOptions, SvmOptions
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.sample import Intake
+from survscore.inputs.study import Study
 from survscore.inputs.variables import Domain, Source, Variable
 from survscore.model.given import GivenRule
 from survscore.model.labels import Labels, LevelLabel
@@ -21,8 +22,8 @@ from survscore.model.model import Model, Origin
 from survscore.model.record import Cohort, Developed, LabelledRule, Record, Tally, Trait
 from survscore.score.item import Item
 from survscore.score.points_rule import PointsRule
-from survscore.survival.cox import Cox
 from survscore.survival.estimate import Estimate
+from survscore.survival.hazard import Hazard
 from survscore.survival.life_table import LifeTable
 from survscore.svm.kernels import Kernel
 from survscore.svm.machine import Machine
@@ -71,12 +72,22 @@ KINDS = (
     _kind("curves", Curves, "steps smooth horizons"),
     _kind("step_curves", StepCurves, "tables", solved=None),
     _kind("smooth_curves", SmoothCurves, "time survival width gamma"),
-    _kind("life_table", LifeTable, "time at_risk events n last_time well_followed"),
-    _kind("risk_model", RiskModel, "periods sign last_time well_followed"),
+    _kind(
+        "life_table",
+        LifeTable,
+        "time at_risk events n last_time well_followed",
+        estimate=None,
+        variance=None,
+        mass=None,
+        weighted=False,
+        exhausted=False,
+        competing=None,
+    ),
+    _kind("risk_model", RiskModel, "periods sign last_time well_followed", levels=[]),
     _kind("period", Period, "cox knots rising"),
     _kind(
         "regression",
-        Cox,
+        Hazard,
         "coef covariance centre loglik time hazard hazard_variance hazard_gradient",
     ),
     _kind("earlier_cohort", Origin, "groups tables"),
@@ -90,12 +101,14 @@ KINDS = (
         Record,
         "origin options intake cohort cells totals concordance group_concordance hazard_ratios "
         "cautions fingerprint versions",
-        totals_followed=None,
+        level_totals=[],
     ),
     _kind(
         "options",
         Options,
         "method grouping max_groups min_group_events horizons order missing cv seed",
+        imputations=20,
+        weights=None,
     ),
     _kind("score_options", ScoreOptions, "method max_steps max_points max_variables direction"),
     _kind("pairs_method", PairsMethod, ""),
@@ -105,11 +118,24 @@ KINDS = (
         "gamma mu a epsilon reweightings quantile overshoot time_scale rounding solver",
     ),
     _kind("svm_options", SvmOptions, "alpha rank_ratio kernel loss scale gamma degree"),
-    _kind("intake", Intake, "formula outcome variables terms n_dropped missing left_out cautions"),
-    _kind("outcome", Outcome, "time status event_code", seen={}),
-    _kind("cohort", Cohort, "n n_events n_dropped median_follow_up traits"),
+    _kind(
+        "intake",
+        Intake,
+        "formula outcome variables terms n_dropped missing left_out cautions",
+        study={"type": "study"},
+        n_weightless=0,
+    ),
+    _kind("outcome", Outcome, "time status event_code", seen={}, competing=None),
+    _kind("study", Study, "", weights=None, strata=[], adjusted=None, imputations=0),
+    _kind(
+        "cohort",
+        Cohort,
+        "n n_events n_dropped median_follow_up traits",
+        n_competing=None,
+        n_imputed=0,
+    ),
     _kind("trait", Trait, "variable quartiles counts missing"),
-    _kind("tally", Tally, "values n events"),
+    _kind("tally", Tally, "values n events", followed=None),
     _kind("estimate", Estimate, "estimate se lower upper", note=""),
 )
 BY_TAG = {kind.tag: kind for kind in KINDS}

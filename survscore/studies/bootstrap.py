@@ -1,5 +1,6 @@
 """The bootstrap of the whole procedure: optimism, and how much the model would change."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +40,9 @@ def bootstrap(fit: Developed, sample: Sample, n: int, seed: int, run: Run) -> Bo
     said = Predicted(model, sample, times)
     known = np.flatnonzero(~np.isnan(said.group_risk).any(axis=0))
     at = int(known[-1]) if len(known) else 0
-    watched = np.sort(np.argsort(said.order, kind="stable")[:: -(-len(sample) // _WATCHED)])
+    _, once = next(sample.follow_up.tables())
+    by_risk = once[np.argsort(said.order[once], kind="stable")]
+    watched = np.sort(by_risk[:: math.ceil(sample.n / _WATCHED)])
     jobs = [(procedure, sample, times, watched, at, (seed, k)) for k in range(n)]
     results = run_tasks(
         _replicate, jobs, n_jobs=run.n_jobs, progress=run.progress, label="Bootstrap"
@@ -79,10 +82,9 @@ def _replicate(
     seed: Sequence[int],
 ) -> _Replicate | str:
     """One refit, or the reason that it failed."""
-    resample = sample.take(
-        np.sort(np.random.default_rng(seed).integers(len(sample), size=len(sample)))
-    )
+    drawn = np.sort(np.random.default_rng(seed).integers(sample.n, size=sample.n))
     try:
+        resample = procedure.afresh(sample.take_patients(drawn), (*seed, 1))
         model = procedure.run(resample)
     except SurvscoreError as error:
         return str(error)

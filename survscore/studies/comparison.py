@@ -1,6 +1,6 @@
 """Table 3: a model beside Cox's on the same variables, both with and without groups."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -14,12 +14,15 @@ from survscore.inputs.options import Run
 from survscore.inputs.sample import Sample
 from survscore.measures import by_group
 from survscore.measures.discrimination import concordance, concordance_difference
+from survscore.model.cohorts import read_cohort
 from survscore.model.record import Developed
 from survscore.results.comparison import Comparison
 from survscore.studies.basis import basis_of
 from survscore.studies.cox_models import CoxModel, fit_cox_model
 from survscore.studies.predicted import Predicted
 from survscore.studies.simplifying import cost_of_simplifying
+
+_CURVES = 2_000  # at most so many, evenly spaced in risk, are averaged in a group
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +37,19 @@ class _Entry:
 
 
 def compare(
-    fit: Developed, training: Sample, new: pd.DataFrame | None, times: np.ndarray, cv: int, run: Run
+    fit: Developed,
+    training: Sample,
+    new: Sequence[pd.DataFrame],
+    weights: str | None,
+    times: np.ndarray,
+    cv: int,
+    run: Run,
 ) -> Comparison:
-    """On the training rows, and on a `new` table if there is one."""
+    """On the training rows, and on the `new` cohort if there are tables of one."""
     model, options, samples = fit.model, fit.record.options, {"training": training}
-    if new is not None:
-        samples["new"] = fit.read(new)
+    if new:
+        samples["new"] = fit.read(new, fit.options_for_new(weights))
+    rival = training.follow_up.regression_name
     bases = {name: basis_of(model, sample) for name, sample in samples.items()}
     cox, cautions = None, []
     try:
@@ -48,10 +58,10 @@ def compare(
         groups, _, merged = find_groups(
             cox.index(training), 1, training, replace(options, grouping=grouping)
         )
-        cautions += [f"Cox's index: {caution}" for caution in merged]
+        cautions += [f"The {rival} index: {caution}" for caution in merged]
     except SurvscoreError as error:
         cox = None
-        cautions.append(f"There is no Cox model to compare with: {error}")
+        cautions.append(f"There is no {rival} model to compare with: {error}")
     rows, differences, tables, tests, overlays = [], [], [], [], {}
     for data, sample in samples.items():
         if cox is not None:
@@ -70,7 +80,7 @@ def compare(
             }
             for name, risk in risks.items():
                 found = asdict(concordance(sample.follow_up, risk))
-                rows.append({"model": name, "grouped": grouped, **about, "n": len(sample), **found})
+                rows.append({"model": name, "grouped": grouped, **about, "n": sample.n, **found})
             if cox is not None:
                 gap = concordance_difference(sample.follow_up, risks["score"], risks["cox"])
                 differences.append({"grouped": grouped, **about, **asdict(gap)})
@@ -79,7 +89,13 @@ def compare(
             for table, test in _calibration(entry, sample, times, bases[data]):
                 tables.append(table.assign(model=name, data=data))
                 tests.append({"model": name, **about, **test})
-    ladder, notes = cost_of_simplifying(fit, training, new, bases.get("new", ""), times, cv, run)
+    try:
+        complete = _with_every_candidate(fit, training, new, weights) if new else None
+        ladder, notes = cost_of_simplifying(
+            fit, training, complete, bases.get("new", ""), times, cv, run
+        )
+    except SurvscoreError as error:
+        ladder, notes = None, [f"The cost of simplifying could not be measured. {error}"]
     of_new = samples["new"].intake.cautions if "new" in samples else ()
     return Comparison(
         concordance=pd.DataFrame(rows),
@@ -98,6 +114,15 @@ def compare(
     )
 
 
+def _with_every_candidate(
+    fit: Developed, training: Sample, new: Sequence[pd.DataFrame], weights: str | None
+) -> Sample:
+    needed = [name for name, values in training.values.items() if not np.isnan(values).any()]
+    options, outcome = fit.options_for_new(weights), training.intake.outcome
+    options = replace(options, missing="drop") if options.missing == "raise" else options
+    return read_cohort(training.variables, needed, outcome, new, options, fit.study)
+
+
 def _cox_entry(
     cox: CoxModel, groups: Groups, sample: Sample, times: np.ndarray, grid: np.ndarray
 ) -> _Entry:
@@ -105,10 +130,14 @@ def _cox_entry(
     group = groups.assign(index)
     curves = np.full((len(grid), len(groups)), np.nan)
     for g in np.unique(group):  # Fig. 8(b): the mean of the group's curves
-        members = np.sort(index[group == g])
-        curves[:, g] = cox.survival(members[:: len(members) // 2000 + 1], grid).mean(axis=0)
+        members = np.flatnonzero(group == g)
+        rows = members[np.argsort(index[members])][:: len(members) // _CURVES + 1]
+        own = cox.risk.survival(
+            index[rows], grid, None if sample.level is None else sample.level[rows]
+        )
+        curves[:, g] = np.average(own, axis=0, weights=sample.follow_up.mass[rows])
     overlay = Overlay.of_cohort(grid, curves, sample.follow_up, group)
-    return _Entry(index, group, 1 - cox.survival(index, times), overlay)
+    return _Entry(index, group, 1 - cox.risk.survival(index, times, sample.level), overlay)
 
 
 def _calibration(

@@ -1,20 +1,19 @@
-"""The Cox models that a score is compared with, fitted by lifelines."""
+"""The Cox models that a score is compared with; with competing events, Fine and Gray's."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from survscore.curves.risk import RiskModel, linear_risk
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs.design import Design
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Variable
 from survscore.survival.cox import SPLINE_KNOTS, restricted_cubic_spline
 from survscore.survival.estimate import Z95
-from survscore.survival.life_table import step_at
+from survscore.survival.follow_up import FollowUp
 
 _SPLINE_VALUES = 5  # a number with more distinct values than this gets a spline
 
@@ -38,24 +37,16 @@ class Terms:
 
 @dataclass(frozen=True, eq=False)
 class CoxModel:
-    """A column that repeats others has a `coef` of 0 and no `se`."""
+    """A column that repeats others has a `coef` of 0 and no `se`. `risk` is by the index."""
 
     terms: Terms
     coef: np.ndarray
     se: np.ndarray
     centre: np.ndarray
-    time: np.ndarray
-    hazard: np.ndarray
+    risk: RiskModel
 
     def index(self, sample: Sample) -> np.ndarray:
         return ((self.terms.matrix(sample) - self.centre) * self.coef).sum(axis=1)
-
-    def survival(self, index: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """(patients, times), from the baseline as a step function that ends with follow-up."""
-        hazard = np.where(
-            times <= self.time[-1], step_at(self.time, self.hazard, times, 0.0), np.nan
-        )
-        return np.exp(-np.outer(np.exp(np.minimum(index, 300)), hazard))
 
     def hazard_ratios(self) -> pd.DataFrame:
         design = self.terms.design
@@ -90,6 +81,7 @@ def fit_cox_model(sample: Sample, variables: Sequence[Variable], *, splines: boo
         raise SurvscoreError(
             f"{len(variables):,} variables are too many for {counted(events, 'event')}."
         )
+    follow_up = sample.follow_up
     design = Design.learn(variables, [(v.name,) for v in variables], sample.values)
     knots = {}
     for k, column in enumerate(design.matrix(sample.values, len(sample)).T if splines else ()):
@@ -102,23 +94,15 @@ def fit_cox_model(sample: Sample, variables: Sequence[Variable], *, splines: boo
     x = terms.matrix(sample)
     centre, spread = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
     z = (x - centre) / spread
-    used = _independent(z)
-    # lifelines returns a runaway fit with a warning at most, so existence is settled first.
-    start = sample.follow_up.cox(z[:, used]) if used else None
-    if start is None:
-        raise SurvscoreError(
-            _why_not(x[:, used], [terms.names[k] for k in used], sample.follow_up.event)
-        )
-    fitted = _lifelines(z[:, used], sample, start.coef)
+    used = _independent(np.column_stack([follow_up.centred(column) for column in z.T]))
+    fitted = follow_up.cox(z[:, used]) if used else None
+    if fitted is None:
+        raise SurvscoreError(_why_not(x[:, used], [terms.names[k] for k in used], follow_up))
     coef, se = np.zeros(len(centre)), np.full(len(centre), np.nan)
-    coef[used], se[used] = fitted.params_, fitted.standard_errors_
-    # lifelines pairs Efron's coefficients with Breslow's baseline, which under heavy ties puts
-    # every risk too low. Efron's baseline is R's choice.
-    time, hazard = (
-        np.append(start.time, sample.follow_up.last_time),
-        np.append(start.hazard, start.hazard[-1]),
-    )
-    return CoxModel(terms, coef / spread, se / spread, centre, time, hazard)
+    coef[used], se[used] = fitted.coef, fitted.se
+    # A stratified model has no one baseline, so like the score it gets its risks from its index.
+    risk = linear_risk(z @ coef, follow_up, sample.level)
+    return CoxModel(terms, coef / spread, se / spread, centre, risk)
 
 
 def _independent(z: np.ndarray) -> list[int]:
@@ -132,27 +116,8 @@ def _independent(z: np.ndarray) -> list[int]:
     return used
 
 
-def _lifelines(z: np.ndarray, sample: Sample, start: np.ndarray) -> Any:
-    from lifelines import CoxPHFitter
-    from lifelines.exceptions import ConvergenceError
-
-    table = (
-        pd.DataFrame(z)
-        .add_prefix("x")
-        .assign(time=sample.follow_up.time, event=sample.follow_up.event)
-    )
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # its guesses at separation; the fit is known to exist
-        try:
-            scaled = start * z.std(axis=0, ddof=1)
-            return CoxPHFitter().fit(table, "time", "event", initial_point=scaled)
-        except ConvergenceError as error:
-            raise SurvscoreError(
-                "it did not converge; its columns are nearly collinear."
-            ) from error
-
-
-def _why_not(x: np.ndarray, names: list[str], event: np.ndarray) -> str:
+def _why_not(x: np.ndarray, names: list[str], follow_up: FollowUp) -> str:
+    event = follow_up.event
     if not names:
         return "every variable is constant."
     extreme = (x[event] == x.min(axis=0)).all(axis=0) | (x[event] == x.max(axis=0)).all(axis=0)
@@ -162,6 +127,6 @@ def _why_not(x: np.ndarray, names: list[str], event: np.ndarray) -> str:
             f" has no events, so its hazard ratio is infinite. Pool that level with another."
         )
     return (
-        f"it does not converge, because with {counted(int(event.sum()), 'event')} some of "
+        f"it does not converge, because with {counted(follow_up.n_events, 'event')} some of "
         f"{listed(names)} separate the patients with events perfectly from the rest."
     )

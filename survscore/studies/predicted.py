@@ -16,7 +16,7 @@ class Predicted:
         self._curves = model.curves
         index = model.rule.index(sample)
         self.order, self.group = model.rule.risk_sign * index, model.groups.assign(index)
-        self.risk = np.minimum(1 - model.risk.survival(index, times), 1 - 1e-12)
+        self.risk = np.minimum(1 - model.risk.survival(index, times, sample.level), 1 - 1e-12)
         self.group_risk = 1 - by_patient(model.curves.judged(times), self.group)
 
     def group_calibration(self, horizon: Horizon) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 from survscore.curves.risk import fit_risk
 from survscore.errors import SurvscoreError
 from survscore.inputs.options import Run
-from survscore.inputs.sample import Sample, replay_sample
+from survscore.inputs.sample import Sample
 from survscore.measures.calibration import brier_terms
 from survscore.measures.discrimination import NO_PAIRS
 from survscore.model.model import Model
@@ -19,7 +19,7 @@ from survscore.model.procedure import Procedure
 from survscore.model.record import Developed
 from survscore.studies.cox_models import fit_cox_model
 from survscore.studies.predicted import Predicted
-from survscore.survival.estimate import Estimate, from_influence
+from survscore.survival.estimate import Estimate
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
 from survscore.tuning.plan import Plan
@@ -38,30 +38,26 @@ class _Fold(NamedTuple):
 def cost_of_simplifying(
     fit: Developed,
     training: Sample,
-    new: pd.DataFrame | None,
+    new: Sample | None,
     basis: str,
     times: np.ndarray,
     cv: int,
     run: Run,
 ) -> tuple[pd.DataFrame | None, list[str]]:
-    """The table and its cautions: from the `new` rows that have every candidate, or `cv` folds."""
-    try:
-        if new is not None:
-            needed = [name for name, x in training.values.items() if not np.isnan(x).any()]
-            complete = replay_sample(training.intake.outcome, training.variables, new, needed)
-            return _ladder([_predict(fit.model, training, complete, times)], times, basis)
-        if not cv:
-            return None, []
-        plan = Plan.of(training, replace(fit.record.options, cv=cv), len(training))
-        work = partial(_refit_and_predict, Procedure.behind(fit), times)
-        return _ladder(plan.each_fold(work, run, "Cross-validating"), times, "cross-validated")
-    except SurvscoreError as error:
-        return None, [f"The cost of simplifying could not be measured. {error}"]
+    """The table and its cautions: from `new` patients with every candidate, or from `cv` folds."""
+    if new is not None:
+        return _ladder([_predict(fit.model, training, new, times)], times, basis)
+    if not cv:
+        return None, []
+    plan = Plan.whole(training, replace(fit.record.options, cv=cv))
+    work = partial(_refit_and_predict, Procedure.behind(fit), times)
+    return _ladder(plan.each_fold(work, run, "Cross-validating"), times, "cross-validated")
 
 
 def _refit_and_predict(
     procedure: Procedure, times: np.ndarray, train: Sample, test: Sample
 ) -> _Fold:
+    train = procedure.afresh(train, procedure.options.seed)
     return _predict(procedure.run(train), train, test, times)
 
 
@@ -70,13 +66,13 @@ def _predict(model: Model, train: Sample, test: Sample, times: np.ndarray) -> _F
     try:
         cox = fit_cox_model(train, train.variables, splines=True)
         index = cox.index(test)
-        rungs[REFERENCE] = index, 1 - cox.survival(index, times)
+        rungs[REFERENCE] = index, 1 - cox.risk.survival(index, times, test.level)
     except SurvscoreError as error:
-        failure = f"There is no spline Cox model: {error}"
+        failure = f"There is no spline {train.follow_up.regression_name} model: {error}"
     if model.unrounded is not None:
-        risk = fit_risk(model.unrounded.index(train), 1, train.follow_up)
+        risk = fit_risk(model.unrounded.index(train), 1, train.follow_up, train.level)
         index = model.unrounded.index(test)
-        rungs["unrounded"] = index, 1 - risk.survival(index, times)
+        rungs["unrounded"] = index, 1 - risk.survival(index, times, test.level)
     said = Predicted(model, test, times)
     rungs[model.rule.column] = said.order, said.risk
     rungs["groups"] = said.group, said.group_risk
@@ -95,13 +91,15 @@ def _ladder(folds: list[_Fold], times: np.ndarray, basis: str) -> tuple[pd.DataF
     for name in names:
         for own, first in zip(found[name], found[names[0]], strict=True):
             metric, at, value, influence, note = own
-            estimate = Estimate.undefined(note) if note else from_influence(value, influence, 0, 1)
-            gap = from_influence(value - first[2], influence - first[3])
+            estimate = (
+                Estimate.undefined(note) if note else everyone.estimate(value, influence, 0, 1)
+            )
+            gap = everyone.estimate(value - first[2], influence - first[3])
             gaps = (np.nan,) * 3 if name == names[0] else (gap.estimate, gap.lower, gap.upper)
             about = {
                 "model": name,
                 "basis": basis,
-                "n": len(everyone),
+                "n": everyone.n,
                 "metric": metric,
                 "time": at,
             }

@@ -8,9 +8,13 @@ import pandas as pd
 
 from survscore.curves.overlay import Overlay
 from survscore.inputs.columns import Column
+from survscore.inputs.completion import imputed
 from survscore.inputs.sample import Sample
 from survscore.measures import by_group
-from survscore.measures.calibration import CalibrationCurve, net_benefits
+from survscore.measures.calibration import CalibrationCurve
+from survscore.measures.decisions import net_benefits
+from survscore.measures.discrimination import concordance
+from survscore.measures.group_tests import groups_differ, name_of_test
 from survscore.measures.table import MEASURES, measured
 from survscore.model.cautions import cohort_cautions, validation_cautions
 from survscore.model.development import describe, group_summary, observed_by_group
@@ -23,7 +27,7 @@ from survscore.studies.basis import basis_of
 from survscore.studies.predicted import Predicted
 from survscore.survival.horizon import Horizon
 
-_THRESHOLDS = np.arange(1, 100) / 100
+_THRESHOLDS = (np.arange(1, 100) / 100).tolist()
 
 
 def validate(
@@ -40,7 +44,7 @@ def validate(
     calibration = _stack(said.group_calibration(horizon) for horizon in horizons)
     tests = []
     if basis == "external":  # groups learned from these patients would make any p-value invalid
-        tests.append(("log_rank", np.nan, by_group.log_rank(follow_up, said.group)))
+        tests.append((name_of_test(follow_up), np.nan, groups_differ(follow_up, said.group)))
         tests += [
             ("gnd", h.at, by_group.greenwood_nam_dagostino(h, r, said.group)) for h, _, r in each
         ]
@@ -53,7 +57,8 @@ def validate(
         groups=groups,
         _calibration=calibration,
         _quantiles=_stack(
-            by_group.calibration_by_group(h, r, by_group.risk_quantiles(r)) for h, r, _ in each
+            by_group.calibration_by_group(h, r, by_group.risk_quantiles(follow_up, r))
+            for h, r, _ in each
         ),
         _curve=_stack(CalibrationCurve(h, r).frame().assign(time=h.at) for h, r, _ in each),
         net_benefit=_stack(_decision_curve(*parts) for parts in each),
@@ -63,8 +68,29 @@ def validate(
         ),
         subgroups=_stack(_in_subgroups(said, sample, times, subgroups)) if subgroups else None,
         _overlay=overlay,
-        cautions=tuple(validation_cautions(model, sample, basis, groups, calibration)),
+        _study=sample.intake.study,
+        cautions=(
+            *validation_cautions(model, sample, basis, groups, calibration),
+            *_flattery(fit, sample),
+        ),
     )
+
+
+def _flattery(fit: Developed, sample: Sample) -> Iterator[str]:
+    """Imputation sees the outcome, as it must, but the bedside does not."""
+    if not sample.intake.study.imputations:
+        return
+    text = "Values that were imputed with the outcome's help can flatter a model."
+    if sample.columns:
+        blind = imputed(
+            sample, sample.intake.study.imputations, fit.record.options.seed, blind=True
+        )
+        seeing, without = (
+            concordance(each.follow_up, fit.rule.risk_sign * fit.rule.index(each)).estimate
+            for each in (sample, blind)
+        )
+        text += f" Imputed without it, Harrell's C is {without:.3f} instead of {seeing:.3f}."
+    yield text
 
 
 def of_card(card: PointsRule, labels: Labels, sample: Sample, times: np.ndarray) -> CardValidation:
@@ -73,7 +99,10 @@ def of_card(card: PointsRule, labels: Labels, sample: Sample, times: np.ndarray)
     metrics = measured(sample.follow_up, times, order, None)
     cautions = list(cohort_cautions(card, sample))
     if metrics["upper"][0] < 0.5:
-        cautions.append(f"C is below 0.5. Do more points really mean more {card.direction}?")
+        cautions.append(
+            f"C is below 0.5. Do more points really mean "
+            f"{'more' if card.risk_sign > 0 else 'less'} risk?"
+        )
     return CardValidation(metrics, tuple(cautions), card, labels, describe(sample, card.variables))
 
 
@@ -86,14 +115,13 @@ def overlay_of(model: Model, sample: Sample | None) -> tuple[Overlay, str]:
     return overlay, basis_of(model, sample)
 
 
-def group_calibration(model: Model, sample: Sample | None) -> tuple[pd.DataFrame, str]:
-    """Each group's predicted and observed risk at the horizons, and their basis."""
-    overlay, basis = overlay_of(model, sample)
+def group_calibration(model: Model, overlay: Overlay) -> pd.DataFrame:
+    """Each group's predicted and observed risk at the horizons."""
     table = observed_by_group(overlay.tables, model.horizons)
     predicted = model.curves.survival(model.horizons).T.ravel()
     risks = 1 - table.assign(predicted=predicted)[["predicted", "survival", "upper", "lower"]]
     risks.columns = ["predicted", "observed", "lower", "upper"]
-    return risks.assign(time=table["time"]), basis
+    return risks.assign(time=table["time"])
 
 
 def _stack(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
@@ -103,9 +131,9 @@ def _stack(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
 def _decision_curve(horizon: Horizon, risk: np.ndarray, group_risk: np.ndarray) -> pd.DataFrame:
     rows = []
     for model, values in (("index", risk), ("groups", group_risk), ("all", np.ones(len(risk)))):
-        for threshold, value in zip(
-            _THRESHOLDS, net_benefits(horizon, values, _THRESHOLDS), strict=True
-        ):
+        told, known = horizon.where_known(values)
+        benefits = net_benefits(told, values[known], _THRESHOLDS)
+        for threshold, value in zip(_THRESHOLDS, benefits, strict=True):
             rows.append([horizon.at, model, threshold, value.estimate, value.lower, value.upper])
     return pd.DataFrame(rows, columns=["time", "model", "threshold", "estimate", "lower", "upper"])
 
@@ -124,7 +152,7 @@ def _in_subgroups(
                 about = {
                     "variable": column.name,
                     "level": level,
-                    "n": len(part),
+                    "n": part.n,
                     "events": part.n_events,
                 }
                 yield pd.concat(

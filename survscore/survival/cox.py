@@ -1,15 +1,20 @@
-"""A small Cox regression (Efron's ties) for the many one- to five-column fits inside measures.
+"""Cox regression with Efron's ties, which with competing events is Fine and Gray's.
 
-Calibration slopes, hazard ratios and risk tables are refitted in every bootstrap sample, where
-lifelines would dominate the cost.
+With r = exp(x'b), S0 and S1 the sums of r and r x over an event's risk set (`risk_sets.py`), and
+S1 / S0 the mean x at risk, the log likelihood is the weighted sum over events of x'b - log(S0).
+
+Variances come from the information, or with sampling weights or competing events from each
+patient's influence, as in R's robust ones. Imputation adds to either by Rubin's rules.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from survscore.survival.exits import Exits
+from survscore.survival.exits import Exits, between_tables
+from survscore.survival.hazard import Hazard
 from survscore.survival.life_table import step_at
+from survscore.survival.risk_sets import RiskSets
 
 SPLINE_KNOTS = (0.1, 0.5, 0.9)  # Harrell's quantiles for three knots
 _NEWTON_STEPS, _HALVINGS = 40, 30
@@ -17,151 +22,202 @@ _CONVERGED = 1e-8  # the largest change in a standardised coefficient
 _SINGULAR = 1e-7  # information below this means a coefficient that runs off to infinity
 
 
-@dataclass(frozen=True, eq=False)
-class Cox:
-    """Coefficients, and the baseline hazard at `centre` with the sums that give its variance."""
+class _State:
+    """The likelihood at one `coef`, for `z` in the order of the risk sets."""
 
-    coef: np.ndarray
-    covariance: np.ndarray
-    centre: np.ndarray
-    loglik: float
-    time: np.ndarray
-    hazard: np.ndarray
-    hazard_variance: np.ndarray
-    hazard_gradient: np.ndarray
+    def __init__(self, z: np.ndarray, sets: RiskSets, coef: np.ndarray) -> None:
+        index = z @ coef
+        self.coef, self.shift = coef, index.max()
+        index = np.maximum(index - self.shift, -300)  # so that exp neither overflows nor gives 0
+        self.r = np.exp(index)
+        sums = sets.sums(self.r[:, None] * np.column_stack([np.ones(len(z)), z]))
+        self.s0, self.mean = sums[:, 0], sums[:, 1:] / sums[:, :1]
+        own, terms = sets.weight[sets.events], sets.term_weight
+        self.jump = terms / self.s0
+        self.loglik = float(own @ index[sets.events] - terms @ np.log(self.s0))
+        self.gradient = own @ z[sets.events] - terms @ self.mean
+        # The information sums the covariance of x at risk over the events. Its second moments are
+        # added up by row, as r x x' times the hazard that the row met, which costs n and not n².
+        self.expected = sets.weight * self.r * sets.exposure(self.jump[:, None])[:, 0]
+        self.information = z.T @ (z * self.expected[:, None])
+        self.information -= self.mean.T @ (self.mean * terms[:, None])
+
+
+class Regression:
+    """A maximum of the likelihood. Variances and baselines are worked out when asked for."""
+
+    def __init__(
+        self, x: np.ndarray, exits: Exits, ridge: float, start: float, stop: float
+    ) -> None:
+        self._given = x, exits, ridge, start, stop
+        self._sets = sets = RiskSets(exits, start, stop)
+        self._robust = exits.weight is not None or bool(exits.competing.any())
+        x = x[sets.order]
+        self.found = len(sets.events) > 0 and not (np.ptp(x, axis=0) == 0).any()
+        if self.found:
+            self.centre = sets.share @ x / sets.share.sum()
+            self._scale = np.sqrt(sets.share @ (x - self.centre) ** 2 / sets.share.sum())
+            self._z, self._prior = (x - self.centre) / self._scale, ridge * np.eye(x.shape[1])
+            self.found = self._maximise(ridge)
+
+    def _maximise(self, ridge: float) -> bool:
+        """By Newton steps, halved until they gain."""
+        state = _State(self._z, self._sets, np.zeros(len(self._scale)))
+        for _ in range(_NEWTON_STEPS):
+            information, coef = state.information + self._prior, state.coef
+            if (np.linalg.eigvalsh(information) < _SINGULAR).any():
+                return False
+            step = np.linalg.solve(information, state.gradient - ridge * coef)
+            if np.abs(step).max(initial=0) < _CONVERGED:
+                self._state, self.coef, self.loglik = state, coef / self._scale, state.loglik
+                return True
+            current = state.loglik - ridge * coef @ coef / 2
+            for _ in range(_HALVINGS):
+                state = _State(self._z, self._sets, coef + step)
+                reached = state.loglik - ridge * state.coef @ state.coef / 2
+                if reached >= current - 1e-10 * (1 + abs(current)):
+                    break
+                step /= 2
+        return False
+
+    @cached_property
+    def _inverse_information(self) -> np.ndarray:
+        inverse = np.linalg.inv(self._state.information + self._prior)
+        return inverse / np.outer(self._scale, self._scale)
+
+    @cached_property
+    def _influence(self) -> np.ndarray:
+        """Each row's influence on `coef`: its score residual over the information."""
+        sets, state, z = self._sets, self._state, self._z
+        expected_mean = sets.exposure(state.jump[:, None] * state.mean)
+        residual = (sets.weight * state.r)[:, None] * expected_mean - state.expected[:, None] * z
+        own_mean = self._tie_mean(state.mean)
+        residual[sets.events] += sets.weight[sets.events, None] * (z[sets.events] - own_mean)
+        return residual * self._scale @ self._inverse_information
+
+    def _tie_mean(self, per_event: np.ndarray) -> np.ndarray:
+        sets, terms = self._sets, self._sets.term_weight[:, None]
+        return (sets.per_tie(terms * per_event) / sets.per_tie(terms))[sets.tie]
+
+    @cached_property
+    def _by_table(self) -> list["Regression"]:
+        """The same model on each completed table, if there are several."""
+        x, exits, *settings = self._given
+        parts = exits.tables() if exits.table is not None else ()
+        fits = [Regression(x[rows], part, *settings) for part, rows in parts]
+        found = [fit for fit in fits if fit.found]
+        return found if len(found) > 1 else []
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        covariance = self._inverse_information
+        if self._robust:
+            covariance = self._influence.T @ (self._influence / self._sets.share[:, None])
+        if self._by_table:
+            spread = self._spread(np.array([fit.coef for fit in self._by_table]))
+            covariance = covariance + spread.T @ spread
+        return covariance
+
+    @staticmethod
+    def _spread(by_table: np.ndarray) -> np.ndarray:
+        """Deviations whose sums of products are Rubin's term for the variation between tables."""
+        m = len(by_table)
+        return (by_table - by_table.mean(axis=0)) * np.sqrt((1 + 1 / m) / (m - 1))
 
     @property
     def se(self) -> np.ndarray:
         return np.sqrt(np.diag(self.covariance))
 
-    def cumulative_hazard(self, x: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """(rows of x, times)."""
-        relative = np.exp(np.clip((x - self.centre) @ self.coef, -500, 500))
-        return np.outer(relative, step_at(self.time, self.hazard, times, 0.0))
+    def _running(self, per_event: np.ndarray, stratum: int) -> np.ndarray:
+        """Sums up to each event time of one stratum."""
+        sets = self._sets
+        own = sets.stratum[sets.events[sets.starts]] == stratum
+        return np.cumsum(sets.per_tie(per_event)[own][::-1], axis=0)
 
-    def log_hazard_terms(self, at: float) -> tuple[float, np.ndarray]:
-        """`(v, m)` with var log H(at | x) = v + (x - m)' covariance (x - m); needs an event."""
-        last = np.searchsorted(self.time, at, "right") - 1
-        gradient = self.hazard_gradient.reshape(len(self.time), len(self.coef))[last]
-        hazard = self.hazard[last]
-        return self.hazard_variance[last] / hazard**2, self.centre + gradient / hazard
+    def _baseline(self, stratum: int) -> tuple[np.ndarray, np.ndarray]:
+        """The event times, and the cumulative hazard at `centre`, as in R's `survfit.coxph`."""
+        sets = self._sets
+        time = np.unique(sets.time[sets.events][sets.stratum[sets.events] == stratum])
+        return time, self._running(self._state.jump, stratum) * np.exp(-self._state.shift)
 
+    def hazard(self, stratum: int = 0) -> Hazard:
+        """The model with one stratum's baseline H.
 
-class _Likelihood:
-    """Efron's partial likelihood. With r = exp(x'b) and d events tied at one time, it is
+        H errs by `e - g'(error in coef)`, where e is its error at a fixed `coef` and g sums the
+        mean x at risk over its jumps. The part of e that goes with `coef` is moved into g, so that
+        what is left is independent of it.
+        """
+        state, unit = self._state, np.exp(-self._state.shift)
+        time, hazard = self._baseline(stratum)
+        gradient = self._running(state.jump[:, None] * state.mean, stratum) * unit * self._scale
+        variance = self._running(state.jump / state.s0, stratum) * unit**2
+        with_coef = np.zeros(gradient.shape)
+        if self._robust:
+            variance, with_coef = self._robust_terms(time, stratum)
+            variance, with_coef = variance * unit**2, with_coef * unit
+        if self._by_table:
+            coefs = np.array([fit.coef for fit in self._by_table])
+            errors = np.array([fit._at(self.centre, time, stratum) for fit in self._by_table])
+            errors += coefs @ gradient.T
+            variance += between_tables(errors)
+            with_coef += self._spread(errors).T @ self._spread(coefs)
+        moved = with_coef @ np.linalg.pinv(self.covariance)
+        variance = np.maximum(variance - (moved * with_coef).sum(axis=1), 0)
+        terms = time, hazard, variance, gradient - moved
+        return Hazard(self.coef, self.covariance, self.centre, self.loglik, *terms)
 
-        sum over events of x'b - log(S0),    S0 = sum of r at risk - (k / d) sum of r in the tie
+    def _at(self, x: np.ndarray, times: np.ndarray, stratum: int) -> np.ndarray:
+        return step_at(*self._baseline(stratum), times, 0.0) * np.exp((x - self.centre) @ self.coef)
 
-    where k = 0, ..., d - 1 numbers the events of the tie. S1 is the same sum of r x, and S1 / S0
-    the mean x at risk. Rows are held latest first, so that a risk set is a run from the first row.
-    """
+    def _robust_terms(self, time: np.ndarray, stratum: int) -> tuple[np.ndarray, np.ndarray]:
+        """The variance of e at each time, and its covariance with `coef`.
 
-    def __init__(self, x: np.ndarray, exits: Exits, stop: float) -> None:
-        order = np.argsort(-exits.time, kind="stable")
-        backwards = -exits.time[order]
-        self.x = x[order]
-        self.events = np.flatnonzero(exits.event[order] & (-backwards <= stop))
-        # A tie is one distinct event time. `tie` gives each event's, and `starts` its first event.
-        ties, self.starts, self.tie, sizes = np.unique(
-            backwards[self.events], return_index=True, return_inverse=True, return_counts=True
+        A row's influence on e is `w (own event / S0 - r * its exposure to jump / S0)`. While it is
+        followed that is `-w r A(t)`, with A the running sum of jump / S0. Afterwards it is a
+        constant, less `w r B(t) / G(T-)` after a competing event, where B also weighs by G.
+        """
+        sets, state = self._sets, self._state
+        rows, slope = sets.stratum == stratum, (state.jump / state.s0)[:, None]
+        uncensored = 1.0 if sets.uncensored is None else sets.uncensored[sets.events, None]
+        a, b = (self._running(values, stratum)[:, 0] for values in (slope, uncensored * slope))
+        followed = sets.weight * state.r
+        lingering = followed * sets.lingering
+        constant = lingering * step_at(time, b, sets.time, 0.0)
+        constant -= followed * sets.exposure(slope, lingering=False)[:, 0]
+        constant[sets.events] += (
+            sets.weight[sets.events] * self._tie_mean(1 / state.s0[:, None])[:, 0]
         )
-        self.times = -ties[::-1]
-        self.last_at_risk = np.searchsorted(backwards, ties, "right") - 1
-        self.latest_tie_reached = np.searchsorted(ties, backwards, "left")
-        position_in_tie = np.arange(len(self.events)) - self.starts[self.tie]
-        self.k_over_d = position_in_tie / sizes[self.tie]
+        # A row has left at the event times from this position on.
+        left = np.searchsorted(time, sets.time[rows], "left")
 
-    def _risk_set_sums(self, values: np.ndarray) -> np.ndarray:
-        """For each event, Efron's sum of `values` (n, d)."""
-        at_risk = np.cumsum(values, axis=0)[self.last_at_risk]
-        tied = self._per_tie(values[self.events])
-        return at_risk[self.tie] - self.k_over_d[:, None] * tied[self.tie]
+        def products(other: np.ndarray) -> tuple[np.ndarray, ...]:
+            """Sums of `other` times each part: of those still followed, and twice of the rest."""
+            gone = [
+                np.bincount(left, (part * other / sets.share)[rows], len(time) + 1).cumsum()
+                for part in (followed, constant, lingering)
+            ]
+            return gone[0][-1] - gone[0][:-1], gone[1][:-1], gone[2][:-1]
 
-    def _per_tie(self, per_event: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(per_event, self.starts)
-
-    def _exposure(self, s0: np.ndarray) -> np.ndarray:
-        """The baseline hazard that each row met. A tied event meets only a part of its own tie."""
-        up_to_tie = np.cumsum(self._per_tie(1 / s0)[::-1])[::-1]
-        exposure = np.append(up_to_tie, 0.0)[self.latest_tie_reached]
-        exposure[self.events] -= self._per_tie(self.k_over_d / s0)[self.tie]
-        return exposure
-
-    def evaluate(self, coef: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log likelihood, its gradient, and the information.
-
-        The information is the sum over events of the covariance of x at risk. Its second moments
-        are added up by row, as r x x' times the row's exposure, which costs n and not n².
-        """
-        index = self.x @ coef
-        index = np.maximum(index - index.max(), -300)  # so that exp neither overflows nor gives 0
-        r = np.exp(index)
-        s0 = self._risk_set_sums(r[:, None])[:, 0]
-        mean = self._risk_set_sums(r[:, None] * self.x) / s0[:, None]
-        loglik = index[self.events].sum() - np.log(s0).sum()
-        gradient = self.x[self.events].sum(axis=0) - mean.sum(axis=0)
-        second_moments = self.x.T @ (self.x * (r * self._exposure(s0))[:, None])
-        return float(loglik), gradient, second_moments - mean.T @ mean
-
-    def baseline(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Running sums, in time order, of 1 / S0, 1 / S0² and S1 / S0².
-
-        They are the cumulative hazard as in R's `survfit.coxph`, its variance at fixed `coef`,
-        and minus its gradient in `coef`.
-        """
-        r = np.exp(np.clip(self.x @ coef, -150, 150))
-        s0 = self._risk_set_sums(r[:, None])
-        mean = self._risk_set_sums(r[:, None] * self.x) / s0
-        running = np.cumsum(self._per_tie(np.hstack([1 / s0, s0**-2.0, mean / s0]))[::-1], axis=0)
-        return running[:, 0], running[:, 1], running[:, 2:]
+        _, constants, mixed = products(constant)
+        variance = a**2 * products(followed)[0] + constants - 2 * b * mixed
+        variance += b**2 * products(lingering)[2]
+        with_coef = np.zeros((len(time), len(self.coef)))
+        for k, influence in enumerate(self._influence.T):
+            still, fixed, growing = products(influence)
+            with_coef[:, k] = fixed - a * still - b * growing
+        return variance, with_coef
 
 
 def fit_cox(
     x: np.ndarray, exits: Exits, *, ridge: float = 0.0, start: float = -np.inf, stop: float = np.inf
-) -> Cox | None:
+) -> Regression | None:
     """Regress the events with `start < time <= stop` on `x` (n, d), d >= 0.
 
     None when a coefficient is infinite or undetermined. `ridge` is the precision of a normal prior
     on each standardised coefficient.
     """
-    if start > -np.inf:
-        x, exits = x[exits.time > start], exits.take(exits.time > start)
-    if not (exits.event_times <= stop).any() or (np.ptp(x, axis=0) == 0).any():
-        return None
-    centre, scale = x.mean(axis=0), x.std(axis=0)
-    likelihood = _Likelihood((x - centre) / scale, exits, stop)
-    found = _maximised(likelihood, ridge)
-    if found is None:
-        return None
-    coef, loglik, information = found
-    covariance = np.linalg.inv(information) / np.outer(scale, scale)
-    hazard, variance, gradient = likelihood.baseline(coef)
-    time = likelihood.times
-    return Cox(coef / scale, covariance, centre, loglik, time, hazard, variance, gradient * scale)
-
-
-def _maximised(
-    likelihood: _Likelihood, ridge: float
-) -> tuple[np.ndarray, float, np.ndarray] | None:
-    """The coefficients, log likelihood and information, by Newton steps halved until they gain."""
-    coef = np.zeros(likelihood.x.shape[1])
-    prior = ridge * np.eye(len(coef))
-    loglik, gradient, information = likelihood.evaluate(coef)
-    for _ in range(_NEWTON_STEPS):
-        if (np.linalg.eigvalsh(information + prior) < _SINGULAR).any():
-            return None
-        step = np.linalg.solve(information + prior, gradient - ridge * coef)
-        if np.abs(step).max(initial=0) < _CONVERGED:
-            return coef, loglik, information + prior
-        current = loglik - ridge * coef @ coef / 2
-        for _ in range(_HALVINGS):
-            trial = coef + step
-            loglik, gradient, information = likelihood.evaluate(trial)
-            if loglik - ridge * trial @ trial / 2 >= current - 1e-10 * (1 + abs(current)):
-                break
-            step /= 2
-        coef = trial
-    return None
+    regression = Regression(x, exits, ridge, start, stop)
+    return regression if regression.found else None
 
 
 def restricted_cubic_spline(x: np.ndarray, knots: np.ndarray) -> np.ndarray:

@@ -71,10 +71,3 @@ class ChiSquare:
             return f"undefined: {self.note}"
         p = "< 0.001" if self.p < 0.001 else f"= {self.p:.3f}"
         return f"chi-squared {self.statistic:.1f} on {self.df} df, p {p}"
-
-
-def from_influence(
-    estimate: float, influence: np.ndarray, low: float = -np.inf, high: float = np.inf
-) -> Estimate:
-    """The squares of the patients' influences sum to the variance."""
-    return Estimate.normal(estimate, float(np.sqrt(influence @ influence)), low, high)

@@ -1,14 +1,15 @@
 """One cohort at one horizon t, with the weights that undo its censoring.
 
 G is the censoring curve of this very cohort. A case had the event by t and weighs 1 / G(T-). A
-control outlived t and weighs 1 / G(t). Anyone censored earlier weighs nothing.
+control outlived t and weighs 1 / G(t), or had a competing event by t and weighs 1 / G(T-). Anyone
+censored earlier weighs nothing. These weights come on top of the patients' own.
 """
 
 from functools import cached_property
 
 import numpy as np
 
-from survscore.survival.cox import Cox, fit_cox
+from survscore.survival.cox import Regression, fit_cox
 from survscore.survival.estimate import Estimate
 from survscore.survival.exits import Exits
 from survscore.survival.life_table import LifeTable
@@ -16,15 +17,16 @@ from survscore.survival.life_table import LifeTable
 
 class Horizon:
     def __init__(self, exits: Exits, at: float) -> None:
-        self.exits, self.at = exits, at
+        self.exits, self.at = exits.within(None), at
         self.case = exits.event & (exits.time <= at)
         # Where follow-up ends exactly at t, G(t) is 0. Those censored at t are then the controls,
         # and weigh 1 / G(t-).
         self._closing = at == exits.last_time
         if self._closing:
-            self.control = (exits.time == at) & ~self.case
+            self._outlived = (exits.time == at) & ~self.case
         else:
-            self.control = exits.time > at
+            self._outlived = exits.time > at
+        self.control = self._outlived | exits.competing
 
     @cached_property
     def _censoring(self) -> LifeTable:
@@ -34,14 +36,14 @@ class Horizon:
     def weight(self) -> np.ndarray:
         at, censoring = np.array([self.at]), self._censoring
         (uncensored,) = censoring.just_before(at) if self._closing else censoring.carried(at)
-        weight = self.case / censoring.just_before(self.exits.time)
-        weight[self.control] = 1 / uncensored if uncensored else 0
+        weight = ~self.exits.censored / censoring.just_before(self.exits.time)
+        weight[self._outlived] = 1 / uncensored if uncensored else 0
         return weight
 
     @cached_property
     def observed(self) -> Estimate:
         """The risk of the event by the horizon."""
-        return LifeTable.fit(self.exits).risk(self.at)
+        return LifeTable.fit(self.exits, brief=True).risk(self.at)
 
     def life_table(self, rows: np.ndarray) -> LifeTable:
         return LifeTable.fit(self.exits.take(rows))
@@ -53,7 +55,7 @@ class Horizon:
             return self, np.ones(len(risk), dtype=bool)
         return Horizon(self.exits.take(rows), self.at), rows
 
-    def cox(self, x: np.ndarray) -> Cox | None:
+    def cox(self, x: np.ndarray) -> Regression | None:
         """The regression of the events up to the horizon."""
         return fit_cox(x, self.exits, stop=self.at)
 
@@ -69,6 +71,11 @@ class Horizon:
             return "nobody outlived the horizon"
         return ""
 
+    @property
+    def small_sample_factor(self) -> float:
+        """A standard error of a mean divides by n - 1, where Greenwood's divides by n."""
+        return float(np.sqrt(self.exits.n / max(self.exits.n - 1, 1)))
+
     def influence(self, terms: np.ndarray) -> np.ndarray:
         """Each patient's influence on the mean of `terms`, which include `weight`.
 
@@ -77,15 +84,14 @@ class Horizon:
             terms[i] + sum over censoring times s of L(s) / Y(s) * (dN_i(s) - Y_i(s) dN(s) / Y(s))
 
         where Y counts those at risk, dN counts censorings, and L(s) sums the terms of those who
-        leave after s, whose weights a censoring at s raises. The squares of the result sum to the
-        variance of the mean.
+        leave after s, whose weights a censoring at s raises. All sums are weighted.
         """
-        n, censoring = len(terms), self._censoring
+        censoring, mass = self._censoring, self.exits.mass
         order = np.argsort(self.exits.time, kind="stable")
         time = self.exits.time[order]
-        from_row_on = np.append(np.cumsum(terms[order][::-1])[::-1], 0.0)
+        from_row_on = np.append(np.cumsum((mass * terms)[order][::-1])[::-1], 0.0)
         later_terms = from_row_on[np.searchsorted(time, censoring.time, "right")]
-        at_risk = n - np.searchsorted(time, censoring.time, "left")
+        at_risk = np.cumsum(mass[order][::-1])[::-1][np.searchsorted(time, censoring.time, "left")]
         in_weights = censoring.time < self.at if self._closing else censoring.time <= self.at
         effect = in_weights * later_terms / at_risk
 
@@ -94,4 +100,4 @@ class Horizon:
         own_censoring = self.exits.censored * np.append(0.0, effect)[reached]
         expected = np.append(0.0, np.cumsum(effect * censoring.events / at_risk))[reached]
         total = terms + own_censoring - expected
-        return (total - total.mean()) / np.sqrt(n * max(n - 1, 1))
+        return mass / mass.sum() * (total - self.exits.mean(total)) * self.small_sample_factor

@@ -1,12 +1,17 @@
-"""Kaplan-Meier estimates, with R's conventions for intervals and medians."""
+"""Kaplan-Meier and Aalen-Johansen estimates, with R's conventions for intervals and medians.
 
-from dataclasses import dataclass
+Inside the package `survival` is always the chance of not having had the event. With competing
+events that is 1 - cumulative incidence, and users see only the incidence.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from survscore.survival.aalen_johansen import aalen_johansen
 from survscore.survival.estimate import Z95, Estimate
-from survscore.survival.exits import Exits
+from survscore.survival.exits import CENSORED, COMPETING, EVENT, Exits, between_tables
 
 
 def step_at(knots: np.ndarray, values: np.ndarray, times: np.ndarray, start: float) -> np.ndarray:
@@ -14,13 +19,13 @@ def step_at(knots: np.ndarray, values: np.ndarray, times: np.ndarray, start: flo
     return np.append(start, values)[np.searchsorted(knots, times, "right")]
 
 
-def _extent(exits: Exits) -> tuple[int, float, float]:
-    return len(exits), exits.last_time, exits.well_followed
-
-
 @dataclass(frozen=True, eq=False)
 class LifeTable:
-    """A life table: at each distinct event time, the numbers at risk and of events."""
+    """At each distinct event time, the numbers of real patients at risk and of events.
+
+    Where Kaplan-Meier and Greenwood do not follow from those, `estimate` and `variance` hold the
+    survival and its variance. `competing` is the table of the competing event, if one is declared.
+    """
 
     time: np.ndarray
     at_risk: np.ndarray
@@ -28,29 +33,81 @@ class LifeTable:
     n: int
     last_time: float
     well_followed: float
-
-    name = "Kaplan-Meier"
+    estimate: np.ndarray | None = None
+    variance: np.ndarray | None = None
+    mass: float | None = None
+    weighted: bool = False
+    exhausted: bool = False
+    competing: "LifeTable | None" = None
 
     @classmethod
-    def fit(cls, exits: Exits) -> "LifeTable":
+    def fit(cls, exits: Exits, *, brief: bool = False) -> "LifeTable":
+        """`brief` leaves out what is costly: the competing event, and what imputation adds."""
         knots, events = np.unique(exits.event_times, return_counts=True)
-        return cls(knots, exits.at_risk(knots), events, *_extent(exits))
+        table = cls(
+            knots, exits.at_risk(knots), events, exits.n, exits.last_time, exits.well_followed
+        )
+        if exits.competes and not brief:
+            swapped = np.choose(exits.status, [CENSORED, COMPETING, EVENT])
+            table = replace(
+                table, competing=cls.fit(replace(exits, status=swapped, competes=False))
+            )
+        if exits.plain:
+            return table
+        incidence, variance = aalen_johansen(exits, knots)
+        if exits.table is not None and not brief:
+            each = np.array([aalen_johansen(part, knots)[0] for part, _ in exits.tables()])
+            variance += between_tables(each)
+        return replace(
+            table,
+            events=np.bincount(np.searchsorted(knots, exits.event_times), exits.share[exits.event]),
+            estimate=np.round(1 - incidence, 13).clip(0),
+            variance=variance,
+            mass=float(exits.mass.sum()),
+            weighted=exits.weight is not None,
+            exhausted=bool(len(exits) and not exits.censored[exits.time == exits.last_time].any()),
+        )
 
     @classmethod
     def of_censoring(cls, exits: Exits) -> "LifeTable":
-        """The reverse estimate G. Events leave the risk set before tied censorings."""
-        knots, censorings = np.unique(exits.time[exits.censored], return_counts=True)
-        later = len(exits) - np.searchsorted(np.sort(exits.time), knots, "right")
-        return cls(knots, later + censorings, censorings, *_extent(exits))
+        """The reverse estimate G, in weighted numbers. Events leave before tied censorings."""
+        times, position = np.unique(exits.time, return_inverse=True)
+        leaving = np.bincount(position, exits.mass)
+        censorings = np.bincount(position, exits.mass * exits.censored)
+        later = np.append(leaving[:0:-1].cumsum()[::-1], 0.0)
+        knots = censorings > 0
+        at_risk = (later + censorings)[knots]
+        return cls(times[knots], at_risk, censorings[knots], exits.n, exits.last_time, np.inf)
+
+    @property
+    def competes(self) -> bool:
+        return self.competing is not None
+
+    @property
+    def name(self) -> str:
+        """What the estimate is called in tables and figures."""
+        return "weighted " * self.weighted + ("Aalen-Johansen" if self.competes else "Kaplan-Meier")
+
+    @property
+    def n_events(self) -> int:
+        return round(self.events.sum())
+
+    @property
+    def size(self) -> float:
+        """What the group weighs against others."""
+        return self.n if self.mass is None else self.mass
 
     @cached_property
     def values(self) -> np.ndarray:
-        return np.cumprod(1 - self.events / self.at_risk)
+        return (
+            np.cumprod(1 - self.events / self.at_risk) if self.estimate is None else self.estimate
+        )
 
     @property
     def end(self) -> float:
-        """The curve is known up to here: the last follow-up, or for ever once it is 0."""
-        return np.inf if len(self.time) and self.values[-1] == 0 else self.last_time
+        """The curve is known up to here: the last follow-up, or for ever once nobody is left."""
+        final = self.exhausted or (len(self.time) and self.values[-1] == 0)
+        return np.inf if final else self.last_time
 
     def carried(self, times: np.ndarray) -> np.ndarray:
         """The estimate with its last value carried on: for internal sums, never for display."""
@@ -67,22 +124,22 @@ class LifeTable:
         return np.where((times > self.end) & (self.n > 0), self.carried(times), np.nan)
 
     def thin(self, times: np.ndarray) -> np.ndarray:
-        """Where the estimate rests on almost nobody still at risk. One of 0 needs nobody."""
-        return (times > self.well_followed) & (self.survival(times) > 0)
-
-    def cumulative_hazard(self, times: np.ndarray) -> np.ndarray:
-        """The Nelson-Aalen estimate."""
-        return step_at(self.time, np.cumsum(self.events / self.at_risk), times, 0.0)
+        """Where the estimate rests on almost nobody still at risk. A final one needs nobody."""
+        settled = np.isinf(self.end) & (times >= self.last_time)
+        return (times > self.well_followed) & (times <= self.end) & ~settled
 
     def risk(self, at: float) -> Estimate:
-        """1 - survival, with Greenwood's standard error and log(-log) limits."""
+        """1 - survival, with its standard error and log(-log) limits."""
         times = np.array([at])
         survival, (lower, upper) = self.survival(times)[0], self.interval(times)
         se = survival * np.sqrt(self.log_variance(times)[0])
         return Estimate(float(1 - survival), float(se), float(1 - upper[0]), float(1 - lower[0]))
 
     def log_variance(self, times: np.ndarray) -> np.ndarray:
-        """Greenwood's variance of log survival; NaN once the curve is 0."""
+        """The variance of log survival; NaN once the curve is 0."""
+        if self.variance is not None:
+            relative = self.variance / np.where(self.values > 0, self.values, np.nan) ** 2
+            return step_at(self.time, relative, times, 0.0)
         left = np.where(self.at_risk > self.events, self.at_risk - self.events, np.nan)
         return step_at(self.time, np.cumsum(self.events / (self.at_risk * left)), times, 0.0)
 

@@ -1,18 +1,22 @@
 """Sums over all comparable pairs of patients, in n log n time.
 
-A pair is comparable when its earlier time is an event. An event precedes a censoring at the same
-time, and two events at one time are not compared. A higher `risk` predicts an earlier event.
+A pair is an event and a partner from its stratum who outlasted it. An event precedes any other
+exit at the same time, and two events at one time are not compared. A patient with an earlier
+competing event at Tj is a partner too, of an event at Ti with the weight G(Ti-) / G(Tj-). A pair
+also weighs the product of its patients' own weights. A higher `risk` predicts an earlier event.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from survscore.survival.exits import Exits
+from survscore.survival.life_table import LifeTable
 
 
 class Concordance(NamedTuple):
-    """C, and each patient's influence on it: the squares sum to its variance."""
+    """C, and each row's influence on it."""
 
     estimate: float
     influence: np.ndarray
@@ -27,112 +31,186 @@ class Hinge(NamedTuple):
     order: np.ndarray
 
 
-class Pairs:
-    """The comparable pairs of one cohort, never listed.
+class _Kind(NamedTuple):
+    """Pairs whose weight is the event's `as_event` times the partner's `as_partner`.
 
-    Events are numbered in time order (`slot`), and patient i is the later one in a pair with
-    exactly the first `before[i]` of them.
+    A stratum's events are numbered from 0, and a patient is a partner of the first few.
+    `forwards` holds each event's number and how many that is. `backwards` is the same relation
+    turned round, to sum over an event's partners.
     """
 
+    forwards: tuple[np.ndarray, np.ndarray]
+    backwards: tuple[np.ndarray, np.ndarray]
+    as_event: np.ndarray
+    as_partner: np.ndarray
+
+    @classmethod
+    def of(
+        cls, slot: np.ndarray, before: np.ndarray, size: np.ndarray, *weights: np.ndarray
+    ) -> "_Kind":
+        return cls((slot, before), (size - before, np.where(slot < 0, 0, size - slot)), *weights)
+
+
+class Pairs:
+    """The comparable pairs of one cohort, never listed."""
+
     def __init__(self, exits: Exits) -> None:
-        time, event = exits.time, exits.event
-        by_time = np.argsort(time)
-        self.events = by_time[event[by_time]]
-        self.size = len(self.events)
-        self.slot = np.full(len(time), -1, dtype=np.int64)
-        self.slot[self.events] = np.arange(self.size)
-        sorted_time, event_time = time[by_time], time[self.events]
-        self.before = np.empty(len(time), dtype=np.int64)
-        self.before[by_time] = np.where(
-            event[by_time],
-            np.searchsorted(event_time, sorted_time, "left"),
-            np.searchsorted(event_time, sorted_time, "right"),
+        n, self._stratum, stratum = len(exits), exits.stratum, exits.stratum_number
+        self._edges = np.append(0, np.bincount(stratum, minlength=1).cumsum())
+        self._sizes = np.bincount(stratum[exits.event], minlength=len(self._edges) - 1)
+        key, events = exits.in_time()
+        first, size = (self._sizes.cumsum() - self._sizes)[stratum], self._sizes[stratum]
+        slot = np.full(n, -1, dtype=np.int64)
+        slot[events] = np.arange(len(events)) - first[events]
+        before = np.searchsorted(key[events], key - exits.event, "right") - first
+        self._kinds = [_Kind.of(slot, before, size, exits.mass, exits.mass)]
+        if exits.competing.any():  # numbered from the last, the later events are the first few
+            uncensored = LifeTable.of_censoring(exits).just_before(exits.time)
+            from_last, later = (
+                np.where(slot < 0, -1, size - 1 - slot),
+                (size - before) * exits.competing,
+            )
+            weights = exits.mass * uncensored, exits.mass / uncensored
+            self._kinds.append(_Kind.of(from_last, later, size, *weights))
+
+    def _sorted(self, risk: np.ndarray) -> np.ndarray:
+        order = np.argsort(risk)
+        if self._stratum is None:
+            return order
+        return order[np.argsort(self._stratum[order], kind="stable")]
+
+    def _up(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return order, self._edges, self._sizes
+
+    def _down(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return order[::-1].copy(), len(order) - self._edges[::-1], self._sizes[::-1].copy()
+
+    def _outranked(
+        self, risk: np.ndarray, order: np.ndarray, weight: np.ndarray | float
+    ) -> np.ndarray:
+        """For each patient, the pairs in which they are the partner and have the higher risk."""
+        from survscore.survival.compiled import midrank_sums
+
+        up = self._up(order)
+        sums = (
+            k.as_partner * midrank_sums(*up, risk, *k.forwards, k.as_event * weight)
+            for k in self._kinds
         )
-        self.count = int(self.before.sum())
-        # The same relation read backwards in time, to sum over a patient's later partners.
-        self._backwards = self.size - self.before, np.where(event, self.size - self.slot, 0)
+        return sum(sums, np.zeros(len(risk)))
+
+    def _outranking(self, risk: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """For each patient, the pairs in which they are the event and have the higher risk."""
+        from survscore.survival.compiled import midrank_sums
+
+        up = self._up(order)
+        sums = (
+            k.as_event * midrank_sums(*up, risk, *k.backwards, k.as_partner) for k in self._kinds
+        )
+        return sum(sums, np.zeros(len(risk)))
+
+    @cached_property
+    def _all_tied(self) -> tuple[np.ndarray, np.ndarray]:
+        """Equal risks and their order, under which every pair counts one half."""
+        risk = np.zeros(self._edges[-1])
+        return risk, self._sorted(risk)
+
+    @cached_property
+    def count(self) -> float:
+        """The weight of all pairs."""
+        return 2 * float(self._outranked(*self._all_tied, 1.0).sum())
 
     def surplus(self, risk: np.ndarray) -> float:
         """Concordant minus discordant pairs."""
-        from survscore.survival.compiled import midrank_sums
+        risk = np.array(risk, dtype=float)
+        return self.count - 2 * float(self._outranked(risk, self._sorted(risk), 1.0).sum())
 
-        risk, ones = np.array(risk, dtype=float), np.ones(len(risk))
-        wrong = midrank_sums(np.argsort(risk), risk, self.slot, self.before, ones, self.size)
-        return float(self.count - 2 * wrong.sum())
+    def harrell(self, risk: np.ndarray) -> float:
+        """C alone; one half without any pair."""
+        return 0.5 + self.surplus(risk) / (2 * self.count) if self.count else 0.5
 
     def concordance(self, risk: np.ndarray, weight: np.ndarray | None = None) -> Concordance:
-        """C with its infinitesimal jackknife. A pair weighs its earlier patient's `weight`.
+        """C with its infinitesimal jackknife. A pair also weighs its event's `weight`.
 
         Tied risks count one half. Without any pair the estimate is NaN.
         """
-        from survscore.survival.compiled import midrank_sums
-
-        risk, ones = np.array(risk, dtype=float), np.ones(len(risk))
-        weight, order = ones if weight is None else weight, np.argsort(risk)
-        pairs = np.append(0.0, np.cumsum(weight[self.events]))[self.before]
+        risk, factor = np.array(risk, dtype=float), 1.0 if weight is None else weight
+        order, pairs = self._sorted(risk), 2 * self._outranked(*self._all_tied, factor)
         total = pairs.sum()
         if total == 0:
             return Concordance(np.nan, np.full(len(risk), np.nan))
-        right = pairs - midrank_sums(order, risk, self.slot, self.before, weight, self.size)
+        right = pairs - self._outranked(risk, order, factor)
         estimate = float(np.clip(right.sum() / total, 0, 1))
-        # Now add each patient's pairs as the earlier one.
-        right += weight * midrank_sums(order, risk, *self._backwards, ones, self.size)
-        later = len(risk) - np.cumsum(np.bincount(self.before, minlength=self.size + 1))
-        pairs[self.events] += weight[self.events] * later[:-1]
+        right += factor * self._outranking(risk, order)
+        pairs += factor * 2 * self._outranking(*self._all_tied)
         return Concordance(estimate, (right - estimate * pairs) / total)
 
     def by_level(self, level: np.ndarray, size: int) -> np.ndarray:
-        """(size, size) counts of pairs by the earlier patient's level and the later one's."""
+        """(size, size) pairs by the event's level and the partner's. Needs a single stratum."""
         from survscore.survival.compiled import level_pairs
 
-        order = np.argsort(self.before)
-        return level_pairs(level[order], level[self.events], self.before[order], size).T
+        counts = np.zeros((size, size))
+        for (slot, before), _, as_event, as_partner in self._kinds:
+            events = np.argsort(slot)[len(slot) - self._sizes[0] :]
+            counts += level_pairs(
+                events, np.argsort(before), before, level, as_event, as_partner, size
+            )
+        return counts.T
 
-    def hinge(self, risk: np.ndarray) -> Hinge:
-        """Half the sum over pairs of `max(0, 1 - (risk[earlier] - risk[later]))²`."""
+    def _active(
+        self, risk: np.ndarray, order: np.ndarray, of_events: np.ndarray, of_partners: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Over the pairs within the margin, each patient's weight and sum of the other's value.
+
+        Both are (2, n): first as the partner, summing `of_events`, and then as the event.
+        """
         from survscore.survival.compiled import dominance_moments as moments
 
-        order, raised = np.argsort(risk), risk + 1
-        n_earlier, earlier = moments(order, risk, raised, self.slot, self.before, risk, self.size)
-        down = order[::-1].copy()
-        n_later, later = moments(down, -raised, -risk, *self._backwards, raised, self.size)
-        as_later = n_earlier * raised - earlier
-        gradient = as_later - (later - n_later * risk)
-        loss = (as_later.sum() + risk @ gradient) / 2
-        return Hinge(float(loss), gradient, n_earlier + n_later, order)
+        up, down, raised = self._up(order), self._down(order), risk + 1
+        as_partner, as_event = np.zeros((2, 2, len(risk)))
+        for kind in self._kinds:
+            sums = moments(*up, risk, raised, *kind.forwards, kind.as_event, of_events)
+            as_partner += kind.as_partner * sums
+            sums = moments(*down, -raised, -risk, *kind.backwards, kind.as_partner, of_partners)
+            as_event += kind.as_event * sums
+        return as_partner, as_event
+
+    def hinge(self, risk: np.ndarray) -> Hinge:
+        """Half the sum over pairs of `max(0, 1 - (risk[event] - risk[partner]))²`."""
+        order, raised = self._sorted(risk), risk + 1
+        (n_events, events), (n_partners, partners) = self._active(risk, order, risk, raised)
+        as_partner = n_events * raised - events
+        gradient = as_partner - (partners - n_partners * risk)
+        loss = (as_partner.sum() + risk @ gradient) / 2
+        return Hinge(float(loss), gradient, n_events + n_partners, order)
 
     def hinge_curvature(self, risk: np.ndarray, hinge: Hinge, change: np.ndarray) -> np.ndarray:
         """The hinge's Hessian in `risk`, times the vector `change`."""
-        from survscore.survival.compiled import dominance_moments as moments
-
-        up, down, raised = hinge.order, hinge.order[::-1].copy(), risk + 1
-        earlier = moments(up, risk, raised, self.slot, self.before, change, self.size)[1]
-        later = moments(down, -raised, -risk, *self._backwards, change, self.size)[1]
-        return hinge.degree * change - earlier - later
+        (_, events), (_, partners) = self._active(risk, hinge.order, change, change)
+        return hinge.degree * change - events - partners
 
     def hinge_hessian(self, risk: np.ndarray, hinge: Hinge, x: np.ndarray) -> np.ndarray:
         """The hinge's exact (d, d) Hessian in `w`, where `risk = x @ w`."""
         from survscore.survival.compiled import dominance_sums
 
-        if np.ptp(risk) < 1:  # every pair is active, as at the start
-            earlier = np.vstack([np.zeros(x.shape[1]), x[self.events]]).cumsum(axis=0)[self.before]
-        else:
-            earlier = dominance_sums(
-                hinge.order, risk, risk + 1, self.slot, self.before, x, self.size
-            )
-        earlier -= x * (hinge.degree / 2)[:, None]
-        half = -(x.T @ earlier)
+        rest = x * (hinge.degree / 2)[:, None]
+        for kind in self._kinds:
+            values = kind.as_event[:, None] * x
+            sums = dominance_sums(*self._up(hinge.order), risk, risk + 1, *kind.forwards, values)
+            sums *= kind.as_partner[:, None]
+            rest -= sums
+        half = x.T @ rest
         return half + half.T
 
 
 def nearest_earlier_event(exits: Exits) -> tuple[np.ndarray, np.ndarray]:
-    """Eq. 2: the patients who have a strictly earlier event, and the latest such event.
+    """Eq. 2: the patients who have a strictly earlier event in their stratum, and the latest one.
 
     Among tied events the last row is taken; samples are sorted by content, so this choice does
     not depend on the order of the user's table.
     """
-    time, events = exits.time, np.flatnonzero(exits.event)
-    events = events[np.argsort(time[events], kind="stable")]
-    earlier = np.searchsorted(time[events], time, "left")
-    later = np.flatnonzero(earlier > 0)
-    return later, events[earlier[later] - 1]
+    stratum, (key, events) = exits.stratum_number, exits.in_time()
+    passed = np.searchsorted(key[events], key, "left")
+    later = np.flatnonzero(passed > 0)
+    earlier = events[passed[later] - 1]
+    same = stratum[later] == stratum[earlier]
+    return later[same], earlier[same]

@@ -26,12 +26,15 @@ class Kernel:
     degree: int
 
     @classmethod
-    def learn(cls, x: np.ndarray, nominal: tuple[bool, ...], options: SvmOptions) -> "Kernel":
+    def learn(
+        cls, x: np.ndarray, mass: np.ndarray, nominal: tuple[bool, ...], options: SvmOptions
+    ) -> "Kernel":
         shift, spread = np.zeros(x.shape[1]), np.ones(x.shape[1])
         if options.kernel == "clinical":
             shift, spread = x.min(axis=0), np.ptp(x, axis=0)
         elif options.scale and options.kernel != "precomputed":
-            shift, spread = x.mean(axis=0), x.std(axis=0) * (np.ptp(x, axis=0) > 0)
+            shift = mass @ x / mass.sum()
+            spread = np.sqrt(mass @ (x - shift) ** 2 / mass.sum()) * (np.ptp(x, axis=0) > 0)
         gamma = options.gamma or 1 / x.shape[1]
         return cls(
             options.kernel, shift, np.where(spread > 0, spread, 1), nominal, gamma, options.degree

@@ -61,7 +61,7 @@ def fit_machines(
     row: np.ndarray,
 ) -> Iterator[Machine]:
     """One machine per alpha. `row` gives each patient's column in a precomputed kernel."""
-    kernel = Kernel.learn(x, nominal, options)
+    kernel = Kernel.learn(x, follow_up.mass, nominal, options)
     features, support = kernel.scaled(x), None
     if options.kernel == "precomputed":
         features, pivots = factorised(x[:, row])

@@ -12,7 +12,7 @@ from survscore.inputs.options import Options, Run, SvmOptions
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
 from survscore.rule import Rule
-from survscore.svm.kernels import check_precomputed
+from survscore.svm.kernels import check_precomputed, check_rows
 from survscore.svm.machine import Machine, fit_machines
 from survscore.tuning.folds import TUNING_ROWS
 from survscore.tuning.plan import Plan
@@ -49,6 +49,7 @@ class SvmRule(Rule):
 def fit_index(
     sample: Sample, svm: SvmOptions, options: Options, run: Run
 ) -> tuple[SvmRule, Search]:
+    _check_study(sample, svm)
     design = learn_design(sample, svm)
     alpha, tuning = svm.alpha[0], None
     cautions: tuple[str, ...] = ()
@@ -58,7 +59,7 @@ def fit_index(
         )
         # The pairs grow with the square of the rows and the evidence with the rows themselves.
         all_pairs = svm.loss == "pairs" and svm.rank_ratio > 0
-        growth = len(sample) / len(plan.sample) if all_pairs else 1
+        growth = sample.n / plan.sample.n if all_pairs else 1
         alphas = [value * growth for value in svm.alpha]
         scores = plan.scores(partial(_held_out_risks, design, svm, alphas), run)
         chosen = int(scores.mean(axis=1).round(12).argmax())
@@ -71,6 +72,27 @@ def fit_index(
     if svm.kernel == "polynomial":
         settings["degree"] = svm.degree
     return SvmRule(design, machine), Search(settings, tuning, None, cautions)
+
+
+def _check_study(sample: Sample, svm: SvmOptions) -> None:
+    study = sample.intake.study
+    designs = {
+        "competing events": sample.follow_up.competes,
+        "weights": study.weights,
+        "strata()": study.strata,
+        "adjust()": study.adjusted,
+        "imputation": study.imputations,
+    }
+    used = [name for name, present in designs.items() if present]
+    if used and svm.loss != "pairs":
+        raise SurvscoreError(f"loss='neighbours' cannot take {used[0]}. Use loss='pairs'.")
+    if study.within and svm.rank_ratio < 1:
+        raise SurvscoreError(
+            "A rank_ratio below 1 regresses on time itself, so it cannot take strata() or adjust()."
+        )
+    if study.imputations and svm.kernel == "precomputed":
+        raise SurvscoreError("A precomputed kernel cannot take imputation.")
+    check_rows(len(sample), svm)
 
 
 def learn_design(sample: Sample, svm: SvmOptions) -> Design:
@@ -91,7 +113,7 @@ def learn_design(sample: Sample, svm: SvmOptions) -> Design:
         raise SurvscoreError(f"The {svm.kernel} kernel takes no interactions. Use I(a * b).")
     design = Design.plain(variables, sample.values)
     if svm.kernel == "precomputed":
-        rows = len(sample) + sample.intake.n_dropped
+        rows = len(sample) + sample.intake.n_dropped + sample.intake.n_weightless
         if len(design.columns) != rows or not all(v.is_number for v in variables):
             raise SurvscoreError(
                 f"A precomputed kernel needs one complete column of numbers for each of the "

@@ -31,7 +31,7 @@ class AllPairs:
         self.event, self.ratio, self.pairs = follow_up.event, ratio, follow_up.pairs
         self.x, self.penalised = np.ascontiguousarray(x - x.mean(axis=0)), np.ones(x.shape[1])
         if ratio < 1:  # the intercept is one more column, which the pairs cannot see
-            y = log_time(follow_up.time)
+            self.mass, y = follow_up.mass, log_time(follow_up.event_free_to_the_end().time)
             self.y = y - y.mean()
             self.x = np.column_stack([self.x, np.ones(len(x))])
             self.penalised = np.append(self.penalised, 0)
@@ -86,10 +86,9 @@ class _State:
             pull += self.ranking * self.hinge.gradient
         if self.regression:
             error = problem.y + self.risk
-            self.counted = problem.event | (error > 0)
-            error *= self.counted
-            self.objective += self.regression * (error @ error) / 2
-            pull += self.regression * error
+            self.counted = problem.mass * (problem.event | (error > 0))
+            self.objective += self.regression * (self.counted @ error**2) / 2
+            pull += self.regression * self.counted * error
         self.gradient = problem.penalised * w + pull @ problem.x
 
     def hessian(self) -> np.ndarray:
@@ -97,7 +96,7 @@ class _State:
         if self.ranking:
             hessian += self.ranking * self.problem.pairs.hinge_hessian(self.risk, self.hinge, x)
         if self.regression:
-            rows = x[self.counted]
+            rows = x * np.sqrt(self.counted)[:, None]
             hessian += self.regression * (rows.T @ rows)
         return hessian
 

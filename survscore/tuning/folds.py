@@ -12,6 +12,7 @@ EVENTS_PER_FOLD = 3
 
 #: Where events are rare, the rows to tune on grow until they hold one event for this many rows.
 _ROWS_PER_EVENT = 10
+_STRATA_PER_FOLD = 3
 
 
 def possible_folds(follow_up: FollowUp, wanted: int) -> int:
@@ -27,6 +28,12 @@ def assign_folds(follow_up: FollowUp, n_folds: int, seed: int) -> np.ndarray:
     rng = np.random.default_rng(seed)
     _, first, copy_of = np.unique(follow_up.patient, return_index=True, return_inverse=True)
     order = np.argsort(~follow_up.event[first], kind="stable")
+    if len(np.unique(follow_up.stratum_number[follow_up.event])) >= _STRATA_PER_FOLD * n_folds:
+        # Small strata would leave no pairs if they were split, so whole ones are dealt out.
+        _, first, copy_of = np.unique(
+            follow_up.stratum_number, return_index=True, return_inverse=True
+        )
+        order = np.argsort(-np.bincount(copy_of, follow_up.event), kind="stable")
     rounds = np.tile(np.arange(n_folds), (-(-len(first) // n_folds), 1))
     fold = np.empty(len(first), dtype=np.int64)
     fold[order] = rng.permuted(rounds, axis=1).ravel()[: len(first)]

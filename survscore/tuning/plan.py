@@ -16,6 +16,7 @@ from survscore.tuning.search import Tuning
 
 #: Fits every candidate on the first sample, and yields each one's risks for the second.
 Task = Callable[[Sample, Sample], Iterable[np.ndarray]]
+_TABLES = 5  # more would multiply the cost of every fold, and hardly change its C
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,14 @@ class Plan:
 
     @classmethod
     def of(cls, sample: Sample, options: Options, most_rows: int = folds.TUNING_ROWS) -> "Plan":
-        rows = folds.tuning_rows(sample.follow_up, options.seed, most_rows)
-        sample = sample if len(rows) == len(sample) else sample.take(rows)
+        """On a random part of a large sample, and on a few of its completed tables."""
+        patients = folds.tuning_rows(sample.follow_up.once(), options.seed, most_rows)
+        if len(patients) < sample.n:
+            sample = sample.take_patients(patients)
+        return cls.whole(sample.first_tables(min(max(most_rows // sample.n, 1), _TABLES)), options)
+
+    @classmethod
+    def whole(cls, sample: Sample, options: Options) -> "Plan":
         n_folds = folds.possible_folds(sample.follow_up, options.cv)
         events = counted(sample.follow_up.n_events, "event")
         if n_folds < 2:
@@ -47,7 +54,7 @@ class Plan:
         return self.sample.follow_up.n_events
 
     def tuning(self, candidates: dict[str, np.ndarray], scores: np.ndarray, chosen: int) -> Tuning:
-        return Tuning(candidates, scores, chosen, len(self.sample), self.n_events)
+        return Tuning(candidates, scores, chosen, self.sample.n, self.n_events)
 
     def each_fold(self, work: Callable[[Sample, Sample], Any], run: Run, label: str) -> list[Any]:
         """`work(training rows, held-out rows)` for every fold."""
@@ -64,5 +71,4 @@ def _split(work: Callable[[Sample, Sample], Any], sample: Sample, held_out: np.n
 
 
 def _held_out_c(task: Task, train: Sample, test: Sample) -> list[float]:
-    pairs = test.follow_up.pairs
-    return [0.5 + pairs.surplus(risk) / max(2 * pairs.count, 1) for risk in task(train, test)]
+    return [test.follow_up.pairs.harrell(risk) for risk in task(train, test)]

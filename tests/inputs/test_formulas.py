@@ -102,7 +102,7 @@ def test_interactions(data, terms):
 @pytest.mark.parametrize(
     ("formula", "word"),
     [
-        ("Surv(time, status) ~ age + strata(stage)", "strata()"),
+        ("Surv(time, status) ~ age:strata(stage)", "strata()"),
         ("Surv(time, status) ~ age + offset(nodes)", "offset()"),
         ("Surv(time, status) ~ age + cluster(stage)", "cluster()"),
         ("Surv(nodes, time, status) ~ age", "start-stop"),

@@ -93,7 +93,7 @@ def test_both_cox_fitters(case):
         close(se, list(expected["se"].values()), 1e-6)
     close(own.loglik, expected["loglik"], 1e-6)
     times = np.array([row["times"] for row in case["brier_auc_cox"]["auc"]], float)
-    hazard = own.cumulative_hazard(case.rows[case.x1].to_numpy(float), times)
+    hazard = own.hazard().cumulative_hazard(case.rows[case.x1].to_numpy(float), times)
     close(1 - np.exp(-hazard), case["predicted_risk"], 1e-6)
 
 

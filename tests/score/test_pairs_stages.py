@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 import survscore as ss
 from survscore.inputs.formula import parse_formula
-from survscore.inputs.sample import learn_sample
+from survscore.inputs.reading import learn_sample
 from survscore.score.coding import Coding
 from survscore.score.rounding import Rounding
 from survscore.score.selection import Candidates

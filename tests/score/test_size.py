@@ -6,7 +6,7 @@ import pytest
 
 import survscore as ss
 from survscore.inputs.formula import parse_formula
-from survscore.inputs.sample import learn_sample
+from survscore.inputs.reading import learn_sample
 from survscore.score.signal import signal_p_value
 from tests.oracles import n_steps
 

@@ -35,6 +35,15 @@ def pairs():
     return fit.with_labels({"er": "Récepteur"}, levels={"pr": {"positive": "+"}}, time="years")
 
 
+def designed(function, terms, **options):
+    """A competing event, weights, strata, a treatment and imputed values, all at once."""
+    data = patients()[::3]
+    data = data.assign(er=data["er"].mask(data.index % 10 == 0), w=1 + data["size"] % 3)
+    outcome = "Surv(rfstime / 365.25, status, competing = status == 0 & pgr > 200)"
+    options |= {"weights": "w", "missing": "impute", "imputations": 3, **QUICK}
+    return function(f"{outcome} ~ {terms} + strata(meno) + adjust(hormon)", data, **options)
+
+
 KINDS = {
     "icsc": lambda: fitted(ss.fit_ics, "cuts(age, [40, 60]) + nodes + pgr + ordered(grade)"),
     "pairs": pairs,
@@ -44,6 +53,8 @@ KINDS = {
     "card": card,
     "card_with_groups": lambda: fitted(ss.fit_groups, "1", score=card()),
     "recalibrated": lambda: pairs().recalibrate(patients()[1::4]),
+    "designs": lambda: designed(ss.fit_ics, "log(nodes) + keep(er) + pr", method="pairs"),
+    "designs_svm": lambda: designed(ss.fit_svm, "nodes + er", alpha=0.01),
 }
 
 if __name__ == "__main__":

@@ -6,16 +6,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from survscore.model.labels import Labels
 from survscore.report.blocks import SQUARE
 from survscore.report.plots import canvas
+from survscore.report.scale import Scale
 
 _COLOURS = (canvas.BLUE, canvas.RED, canvas.GREEN, canvas.PURPLE, canvas.ORANGE)
 _MARKERS = "os^DvPX"
 
 
 def plot_calibration(
-    series: dict[str, pd.DataFrame], title: str, ax: Axes | None, curve: pd.DataFrame | None = None
+    series: dict[str, pd.DataFrame],
+    scale: Scale,
+    title: str,
+    ax: Axes | None,
+    curve: pd.DataFrame | None = None,
 ) -> Axes:
     """Observed against predicted risk, for named `calibration_by_group` tables."""
     ax = canvas.axes(ax, SQUARE)
@@ -38,14 +42,14 @@ def plot_calibration(
     top = min(np.nanmax(reach) * 1.08, 1.02)
     ax.set(xlim=(0, top), ylim=(0, top), aspect="equal")
     canvas.legend(ax, handles, names, loc="lower right")
-    return canvas.label(ax, title, "Predicted risk", "Observed risk (1 - Kaplan-Meier, 95% CI)")
+    return canvas.label(
+        ax, title, "Predicted risk", f"Observed risk ({scale.observed_risk}, 95% CI)"
+    )
 
 
-def plot_group_calibration(
-    table: pd.DataFrame, labels: Labels, basis: str, ax: Axes | None
-) -> Axes:
-    series = {f"At {labels.at(time)}": part for time, part in table.groupby("time")}
-    return plot_calibration(series, f"Calibration of the risk groups ({basis})", ax)
+def plot_group_calibration(table: pd.DataFrame, scale: Scale, basis: str, ax: Axes | None) -> Axes:
+    series = {f"At {scale.labels.at(time)}": part for time, part in table.groupby("time")}
+    return plot_calibration(series, scale, f"Calibration of the risk groups ({basis})", ax)
 
 
 def plot_decision(table: pd.DataFrame, name: str, title: str, ax: Axes | None) -> Axes:

@@ -5,16 +5,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from survscore.model import frames
-from survscore.model.labels import Labels
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.plots import canvas
+from survscore.report.scale import Scale
 from survscore.score.points_rule import PointsRule
 from survscore.tuning.search import Tuning
 
 
-def plot_points(card: PointsRule, labels: Labels, ax: Axes | None) -> Axes:
+def plot_points(card: PointsRule, scale: Scale, ax: Axes | None) -> Axes:
     """A bar per row of the score, under its variable's name."""
+    labels = scale.labels
     frame = frames.points_frame(card, None, labels)
     names: list[str] = []
     headings, rows = list[int](), list[int]()
@@ -40,9 +41,7 @@ def plot_points(card: PointsRule, labels: Labels, ax: Axes | None) -> Axes:
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return canvas.label(
-        ax, "", f"Points (more mean {'higher risk' if card.risk_sign > 0 else 'longer survival'})"
-    )
+    return canvas.label(ax, "", f"Points (more mean {scale.meaning(card.risk_sign)})")
 
 
 def plot_groups(fit: Developed, ax: Axes | None) -> Axes:

@@ -1,6 +1,7 @@
 """Fig. 8: predicted curves over Kaplan-Meier steps, with the numbers at risk."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,23 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from survscore.curves.overlay import Overlay
+from survscore.model.frames import check_survival
 from survscore.model.labels import Labels
 from survscore.model.record import Developed
 from survscore.report import wording
-from survscore.report.blocks import survival_size
+from survscore.report.blocks import View, survival_size
 from survscore.report.plots import canvas
+from survscore.report.scale import Scale
 
 _ROW, _BELOW_AXIS = 11.5, 50  # points
 
 
-def plot_groups_survival(fit: Developed, overlay: Overlay, basis: str, ax: Axes | None) -> Axes:
-    title = f"Survival by risk group ({basis})"
+def plot_groups_survival(
+    fit: Developed, overlay: Overlay, basis: str, view: View, ax: Axes | None
+) -> Axes:
+    title = f"{{}} by risk group ({basis})"
     heading = f"Group: {wording.index_name(fit)}"
-    return plot_survival(overlay, wording.group_ranges(fit), fit.labels, title, ax, heading)
+    return plot_survival(overlay, wording.group_ranges(fit), fit.labels, title, view, ax, heading)
 
 
 def plot_survival(
@@ -29,17 +34,24 @@ def plot_survival(
     names: Sequence[str],
     labels: Labels,
     title: str,
+    view: View,
     ax: Axes | None,
     heading: str = "Group",
 ) -> Axes:
-    """`names` describes each group in the legend."""
+    """`names` describes each group in the legend. The `title` has a place for what is shown."""
+    scale = Scale.of(labels, overlay.tables[0])
+    if view.rising is False:
+        check_survival(scale.competes, "plot_survival()", "plot_incidence()")
+    scale = replace(scale, rising=scale.rising or bool(view.rising))
     ax = canvas.axes(ax, survival_size(len(names)))
     colours, last = canvas.group_colours(len(names)), max(t.last_time for t in overlay.tables)
+    overlay = replace(overlay, predicted=scale.shown(overlay.predicted))
     handles = []
     for g, colour in enumerate(colours):
         handles += ax.plot(overlay.time, overlay.predicted[:, g], color=colour, lw=2, zorder=3)
         if overlay.tables[g].n:
-            time, survival, lower, upper = overlay.steps(g)
+            time, *curves = overlay.steps(g)
+            survival, lower, upper = map(scale.shown, curves)
             ax.fill_between(time, lower, upper, step="post", color=colour, alpha=0.14, lw=0)
             ax.step(time, survival, where="post", color=colour, lw=0.8)
     _number_curves(ax, overlay, colours, last)
@@ -48,7 +60,7 @@ def plot_survival(
     canvas.legend(
         ax,
         handles + keys,
-        [*words, "Predicted", "Kaplan-Meier\nwith 95% CI"],
+        [*words, "Predicted", f"{wording.sentence(scale.estimator)}\nwith 95% CI"],
         title=heading,
         loc="upper left",
         bbox_to_anchor=(1, 1),
@@ -58,7 +70,8 @@ def plot_survival(
     ticks = ticks[(ticks >= 0) & (ticks <= last)]
     ax.set(xticks=ticks, xlim=(0, last * 1.02), ylim=(0, 1.02))
     _at_risk_table(ax, ticks, overlay.at_risk(ticks), colours)
-    return canvas.label(ax, title, labels.timed("Time"), "Survival")
+    what = wording.sentence(scale.quantity)
+    return canvas.label(ax, title.format(what), labels.timed("Time"), what)
 
 
 def _number_curves(ax: Axes, overlay: Overlay, colours: list, last: float) -> None:

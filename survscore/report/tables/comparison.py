@@ -8,6 +8,7 @@ import pandas as pd
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Grid, without_repeats
+from survscore.report.scale import Scale
 from survscore.report.tables.score import level_term
 from survscore.survival.exits import FEW
 
@@ -34,7 +35,8 @@ def concordance(fit: Developed, frame: pd.DataFrame, differences: pd.DataFrame) 
     notes = [f"On {sizes}."]
     if len(differences):
         notes.append(
-            f"Cox is linear in the same variables. Paired differences: {names['score']} - Cox."
+            f"{names['cox']} is linear in the same variables. Paired differences: "
+            f"{names['score']} - {names['cox']}."
         )
     return Grid("comparison", "Harrell's C with 95% CI", header, rows, 1, notes)
 
@@ -53,30 +55,33 @@ def hazard_ratios(fit: Developed, frame: pd.DataFrame) -> Grid:
         )
     notes = ["Numbers are per unit. The intervals ignore how the variables were selected."]
     notes += [f"{w.ABSENT}: the column repeats others."] if frame["se"].isna().any() else []
-    title = "Cox's hazard ratios (apparent)"
-    return Grid("cox", title, ["Term", "Hazard ratio (95% CI)"], rows, 1, notes)
+    scale = Scale.of_fit(fit)
+    title = f"The {scale.regression} model's {scale.ratio}s (apparent)"
+    return Grid("cox", title, ["Term", f"{w.sentence(scale.ratio)} (95% CI)"], rows, 1, notes)
 
 
-def grouped_calibration(fit: Developed, frame: pd.DataFrame, basis: str, notes: list[str]) -> Grid:
-    """From `calibration_by_group`, shown as survival; with a `model` column, for both models."""
+def grouped_calibration(
+    fit: Developed, scale: Scale, frame: pd.DataFrame, basis: str, notes: list[str]
+) -> Grid:
+    """From `calibration_by_group`; with a `model` column, for both models."""
     names, both = w.model_names(fit), "model" in frame
     frame = frame.sort_values("time", kind="stable")
     frame = frame.assign(thin=(frame["at_risk"] < FEW) & (frame["observed"] < 1))
     values, bounds = frame[["predicted", "observed"]], frame[["least_predicted", "least_observed"]]
-    notes = [*w.survival_notes(values.to_numpy(), bounds.to_numpy(), frame["thin"]), *notes]
+    notes = [*scale.notes(values.to_numpy(), bounds.to_numpy(), frame["thin"]), *notes]
     rows = [
         [
             w.sentence(fit.labels.at(r.time)),
             f"{names[r.model]} {r.group}" if both else str(r.group),
             f"{r.n:,}",
             f"{r.at_risk:,}",
-            w.survival(1 - r.predicted, 1 - r.least_predicted, False),
-            w.survival(1 - r.observed, 1 - r.least_observed, r.thin, 1 - r.upper, 1 - r.lower),
+            scale.cell(1 - r.predicted, 1 - r.least_predicted, False),
+            scale.cell(1 - r.observed, 1 - r.least_observed, r.thin, 1 - r.upper, 1 - r.lower),
         ]
         for r in frame.itertuples()
     ]
     header = ["Horizon", "Group", "Patients", "At risk", "Predicted", "Observed (95% CI)"]
-    title = f"Predicted and Kaplan-Meier survival by group ({basis})"
+    title = f"Predicted and {scale.estimator} {scale.quantity} by group ({basis})"
     return Grid("calibration", title, header, without_repeats(rows, frame["time"]), 2, notes)
 
 
@@ -110,7 +115,7 @@ def calibration_tests(fit: Developed, frame: pd.DataFrame) -> Grid:
 
 def simplifying(fit: Developed, frame: pd.DataFrame) -> Grid:
     names = {
-        "spline_cox": "Spline Cox",
+        "spline_cox": f"Spline {Scale.of_fit(fit).regression}",
         "unrounded": "Unrounded steps",
         "points": "Integer points",
         "index": fit.rule.name,
@@ -133,7 +138,9 @@ def simplifying(fit: Developed, frame: pd.DataFrame) -> Grid:
     notes = [
         f"On {first['n']:,} patients. Differences are paired, against {names[first['model']]}."
     ]
-    notes += ["Spline Cox has every candidate variable."] * int(first["model"] == "spline_cox")
+    notes += [f"{names['spline_cox']} has every candidate variable."] * int(
+        first["model"] == "spline_cox"
+    )
     notes += [f"{w.ABSENT}: {note}." for note in frame["note"].unique() if note]
     header = ["Measure", "Model", "Estimate (95% CI)", "Difference (95% CI)"]
     title = f"The cost of simplifying ({first['basis']})"

@@ -25,6 +25,7 @@ from survscore.report.blocks import (
     cautions,
     without_repeats,
 )
+from survscore.report.scale import Scale
 from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
 from survscore.survival.exits import FEW
@@ -37,13 +38,16 @@ def overview(fit: Developed) -> list[Block]:
 
 
 def head(fit: Developed) -> list[Block]:
-    return [Heading(w.title(fit)), Paragraph(fit.record.intake.formula), Paragraph(sample(fit))]
+    about = " ".join([sample(fit), *w.study_notes(fit.study, fit.record.cohort, fit.labels)])
+    return [Heading(w.title(fit)), Paragraph(fit.record.intake.formula), Paragraph(about)]
 
 
 def sample(fit: Developed) -> str:
     cohort, intake = fit.record.cohort, fit.record.intake
     events = f"{counted(cohort.n_events, 'event')} ({intake.outcome.coding})"
     text = f"{counted(cohort.n, 'patient')}, {events}"
+    if cohort.n_competing is not None:
+        text += f", {counted(cohort.n_competing, 'competing event')} ({intake.outcome.competing})"
     if not np.isnan(cohort.median_follow_up):
         follow_up = w.significant(cohort.median_follow_up)
         text += f", median follow-up {follow_up} {fit.labels.time}".rstrip()
@@ -52,6 +56,8 @@ def sample(fit: Developed) -> str:
             f"{fit.labels.variables.get(k, k)} {v:,}" for k, v in intake.missing.items()
         )
         text += f"; {counted(cohort.n_dropped, 'row')} dropped for missing values ({detail})"
+    if intake.n_weightless:
+        text += f"; {counted(intake.n_weightless, 'row')} left out for a weight of 0"
     return text + "."
 
 
@@ -62,13 +68,13 @@ def rule(fit: Developed) -> list[Block]:
 
 @singledispatch
 def _rule(found: Rule, fit: Developed) -> list[Block]:
-    way = "higher risk" if found.risk_sign > 0 else "longer survival"
+    way = Scale.of_fit(fit).meaning(found.risk_sign)
     return [Paragraph(f"Higher values of {w.index_name(fit)} mean {way}.")]
 
 
 @_rule.register
 def _card(found: PointsRule, fit: Developed) -> list[Block]:
-    return [points(found, fit.record.cells, fit.labels)]
+    return [points(found, fit.record.cells, Scale.of_fit(fit))]
 
 
 @_rule.register
@@ -115,7 +121,8 @@ def level_term(labels: Labels, name: str, level: Level | None) -> str:
     return labels.variable(name) + ("" if level is None else f": {labels.level(name, level)}")
 
 
-def points(card: PointsRule, tallies: Sequence[Tally] | None, labels: Labels) -> Grid:
+def points(card: PointsRule, tallies: Sequence[Tally] | None, scale: Scale) -> Grid:
+    labels = scale.labels
     frame = frames.points_frame(card, tallies, labels)
     counts = [] if tallies is None else ["n", "events"]
     rows = [
@@ -123,7 +130,7 @@ def points(card: PointsRule, tallies: Sequence[Tally] | None, labels: Labels) ->
         + [f"{row[name]:,}" for name in counts]
         for _, row in frame.iterrows()
     ]
-    meaning = "higher risk" if card.risk_sign > 0 else "longer survival"
+    meaning = scale.meaning(card.risk_sign)
     notes = [
         "Add up one row per variable." if card.items else "The score is empty: every total is 0."
     ]
@@ -145,50 +152,63 @@ def groups(fit: Developed) -> Grid:
 
 
 def curves(family: Curves, labels: Labels) -> Grid:
-    frame, times = frames.curves_frame(family), np.array(family.horizons)
+    times, scale = np.array(family.horizons), Scale.of(labels, family.tables[0])
     figures = family.survival(times).T, family.bounds(times).T, family.thin(times).T
     rows = [
-        [f"{row[name]:,.0f}" for name in ("group", "n", "events")]
-        + [*map(w.survival, *own), w.median(row["median"])]
-        for (_, row), *own in zip(frame.iterrows(), *figures, strict=True)
+        [str(group), f"{table.n:,}", f"{table.n_events:,}", *map(scale.cell, *own)]
+        for group, (table, *own) in enumerate(zip(family.tables, *figures, strict=True), start=1)
     ]
-    header = [
-        "Group",
-        "Patients",
-        "Events",
-        *(labels.survival(time) for time in times),
-        labels.timed("Median"),
-    ]
-    notes = ["S: survival from the smooth ordered curves. Median: Kaplan-Meier."]
-    notes += ["NR: not reached."] if frame["median"].isna().any() else []
-    notes += w.survival_notes(*figures)
+    header = ["Group", "Patients", "Events", *map(scale.header, times)]
+    if others := [table.competing for table in family.tables if table.competing]:
+        for row, table in zip(rows, others, strict=True):
+            cells = map(scale.cell, table.survival(times), table.bound(times), table.thin(times))
+            row += [f"{table.n_events:,}", *cells]
+        header += ["Competing", *(f"by {labels.at(time)}" for time in times)]
+        notes = [
+            "Risk: cumulative incidence of the event, from the smooth ordered curves.",
+            f"Competing: patients with a competing event, then its {scale.estimator} incidence.",
+        ]
+    else:
+        medians = [table.median()[0] for table in family.tables]
+        for row, median in zip(rows, medians, strict=True):
+            row.append(w.median(median))
+        header.append(labels.timed("Median"))
+        notes = [f"S: {scale.quantity} from the smooth ordered curves. Median: {scale.estimator}."]
+        notes += ["NR: not reached."] if np.isnan(medians).any() else []
+    notes += scale.notes(*figures)
     return Grid("groups", "Risk groups, lowest risk first (apparent)", header, rows, 1, notes)
 
 
 def risk(fit: Developed, times: np.ndarray) -> Grid:
-    frame = frames.risk_frame(fit, times)
+    frame, name, adjusted = frames.risk_frame(fit, times), fit.rule.noun, fit.study.adjusted
     show = w.points if fit.rule.discrete else w.significant
     counts = [name for name in ("group", "n") if name in frame]
-    thin = fit.thin(frame[fit.rule.column].to_numpy(float), times)
-    rows = [
+    values = fit.rule.listed_values(fit.record.totals.values)
+    thin = np.vstack([fit.thin(tally, values, times) for _, _, tally in fit.risk_models()])
+    rows: list[Sequence[str]] = [
         [show(row[fit.rule.column]), *(f"{row[name]:,.0f}" for name in counts)]
         + [_risk_cell(row, time, mark) for time, mark in zip(times, marks, strict=True)]
         for (_, row), marks in zip(frame.iterrows(), thin, strict=True)
     ]
     header = [w.index_name(fit), *["Group", "Patients"][: len(counts)]]
     header += [f"Risk by {fit.labels.at(time)}" for time in times]
-    name = fit.rule.noun
-    note = (
-        f"From a Cox model {w.risk_model(fit)}. The 95% intervals take the {name} as fixed, and "
-        f"so leave out the uncertainty of having learned it."
-    )
-    notes = [note]
+    if adjusted:
+        levels = [
+            fit.labels.level(adjusted.name, k) for k in adjusted.domain.levels for _ in values
+        ]
+        rows = without_repeats(([k, *row] for k, row in zip(levels, rows, strict=True)), levels)
+        header.insert(0, fit.labels.variable(adjusted.name))
+    notes = [
+        f"From a {Scale.of_fit(fit).regression} model {w.risk_model(fit)}. The 95% intervals take "
+        f"the {name} as fixed, and so leave out the uncertainty of having learned it."
+    ]
     if thin.any():
         notes.append(
             f"{w.THIN} Fewer than {FEW} patients with this {name} or a more extreme one were "
             f"still at risk."
         )
-    return Grid("risk", f"Risk of the event by {name} (apparent)", header, rows, 0, notes)
+    title = f"Risk of the event by {name} (apparent)"
+    return Grid("risk", title, header, rows, int(bool(adjusted)), notes)
 
 
 def _risk_cell(row: pd.Series, time: float, thin: bool) -> str:
@@ -221,22 +241,20 @@ def discrimination(fit: Developed) -> Grid:
 
 
 def observed(family: Curves, labels: Labels) -> Grid:
-    times = np.array(family.horizons)
+    times, scale = np.array(family.horizons), Scale.of(labels, family.tables[0])
     figures = [
         (table.survival(times), table.bound(times), table.thin(times), *table.interval(times))
         for table in family.tables
     ]
-    rows = [[str(group), *map(w.survival, *own)] for group, own in enumerate(figures, start=1)]
-    header = ["Group", *map(labels.survival, times)]
-    notes = w.survival_notes(*np.array(figures).swapaxes(0, 1)[:3])
-    title = "Kaplan-Meier survival with 95% CI (apparent)"
-    return Grid("kaplan_meier", title, header, rows, 1, notes)
+    rows = [[str(group), *map(scale.cell, *own)] for group, own in enumerate(figures, start=1)]
+    notes = scale.notes(*np.array(figures).swapaxes(0, 1)[:3])
+    title = f"{w.sentence(scale.estimator)} {scale.quantity} with 95% CI (apparent)"
+    key = "observed" if scale.competes else "kaplan_meier"
+    return Grid(key, title, ["Group", *map(scale.header, times)], rows, 1, notes)
 
 
-def group_effects(
-    labels: Labels, frame: pd.DataFrame, basis: str, notes: Sequence[str] = ()
-) -> Grid:
-    """From `group_summary`."""
+def group_effects(scale: Scale, frame: pd.DataFrame, basis: str, notes: Sequence[str] = ()) -> Grid:
+    """From `group_summary`. With competing events most groups have no median, so none is shown."""
     rows = [
         [
             *(f"{value:,}" for value in (r.group, r.n, r.events)),
@@ -247,18 +265,17 @@ def group_effects(
         ]
         for r in frame.itertuples()
     ]
-    notes, filled = list(notes), frame[frame["n"] > 0]
+    header = ["Group", "Patients", "Events", scale.labels.timed("Median"), w.sentence(scale.ratio)]
+    notes, filled, title = list(notes), frame[frame["n"] > 0], f"Medians and {scale.ratio}s"
     one_limit = filled["median_lower"].isna() != filled["median_upper"].isna()
-    if (filled["median"].isna() | one_limit).any():
+    if scale.competes:
+        header, *rows = ([*row[:3], row[4]] for row in [header, *rows])
+        title = f"{w.sentence(scale.ratio)}s"
+    elif (filled["median"].isna() | one_limit).any():
         notes.append("NR: not reached.")
     if frame["hazard_ratio"].isna().any():
-        notes.append(
-            f"{w.ABSENT}: no finite hazard ratio, for want of events or of overlap in time."
-        )
-    header = ["Group", "Patients", "Events", labels.timed("Median"), "Hazard ratio"]
-    return Grid(
-        "hazard_ratios", f"Medians and hazard ratios with 95% CI ({basis})", header, rows, 1, notes
-    )
+        notes.append(f"{w.ABSENT}: no finite ratio, for want of events or of overlap in time.")
+    return Grid("hazard_ratios", f"{title} with 95% CI ({basis})", header, rows, 1, notes)
 
 
 def left_out(fit: Developed) -> dict[str, str]:

@@ -12,6 +12,13 @@ from survscore.model.record import Cohort, Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Grid, without_repeats
 
+_TESTS = {
+    "log_rank": "Log-rank test",
+    "gray": "Gray's test",
+    "wald": "Wald test of equal groups",
+    "gnd": "Greenwood-Nam-D'Agostino test at {at}",
+}
+
 
 def cohorts(labels: Labels, variables: Sequence[Variable], columns: dict[str, Cohort]) -> Grid:
     every = list(columns.values())
@@ -20,14 +27,21 @@ def cohorts(labels: Labels, variables: Sequence[Variable], columns: dict[str, Co
         ["Events", *(_share(c.n_events, c.n) for c in every)],
         [labels.timed("Median follow-up"), *(w.median(c.median_follow_up) for c in every)],
     ]
+    competes = any(c.n_competing is not None for c in every)
+    if competes:
+        rows.insert(2, ["Competing events", *(_share(c.n_competing or 0, c.n) for c in every)])
     if any(c.n_dropped for c in every):
         rows.append(["Rows dropped for missing values", *(f"{c.n_dropped:,}" for c in every)])
     for variable in variables[:100]:
         rows += _trait_rows(labels, variable, every)
     notes = [
         "Numbers: median (quartiles). Categories: patients (share).",
-        "Follow-up is by reverse Kaplan-Meier.",
+        "Follow-up is the time to censoring."
+        if competes
+        else "Follow-up is by reverse Kaplan-Meier.",
     ]
+    if any(c.n_imputed for c in every):
+        notes.append("Values are described as observed, before imputation.")
     if any(np.isnan(c.median_follow_up) for c in every):
         notes.append("NR: not reached.")
     return Grid(
@@ -76,14 +90,10 @@ def measures(labels: Labels, columns: dict[str, pd.DataFrame], basis: str) -> Gr
     return Grid("metrics", title, ["Measure", *columns], rows, 1, _reasons(*columns.values()))
 
 
-def test_notes(labels: Labels, tests: pd.DataFrame, name: str) -> list[str]:
+def test_notes(labels: Labels, tests: pd.DataFrame) -> list[str]:
     notes = []
-    for r in tests[tests["test"] == name].itertuples():
-        what = (
-            "Log-rank test"
-            if name == "log_rank"
-            else f"Greenwood-Nam-D'Agostino test at {labels.at(r.time)}"
-        )
+    for r in tests.itertuples():
+        what = _TESTS[r.test].format(at=labels.at(r.time))
         result = f"chi-squared {r.statistic:.1f} on {r.df} df, {w.p_equals(r.p)}"
         notes.append(f"{what}: {r.note or result}.")
     return notes

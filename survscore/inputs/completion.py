@@ -1,0 +1,119 @@
+"""Several completed tables as one sample, whether they are imputed here or given by the user."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError, listed, which_rows
+from survscore.inputs import limits
+from survscore.inputs.columns import Column
+from survscore.inputs.imputation import Chain, outcome_columns
+from survscore.inputs.sample import Sample
+from survscore.inputs.study import StudyColumns
+from survscore.inputs.variables import Values, read_values, sources_of, values_from
+from survscore.survival.exits import EVERY_TABLE
+
+
+def completed(
+    sample: Sample, tables: Sequence[pd.DataFrame], imputations: int, seed: int
+) -> Sample:
+    """`sample` was read from the first of the `tables`."""
+    if len(tables) == 1:
+        return imputed(sample, imputations, seed)
+    if sample.columns and any(np.isnan(values).any() for values in sample.values.values()):
+        raise SurvscoreError(
+            "missing='impute' takes one incomplete table. A list must hold completed ones."
+        )
+    each = [sample.values]
+    for number, table in enumerate(tables[1:], start=2):
+        _check_same_patients(sample, tables[0], table, number)
+        values = {k: v[sample.row] for k, v in read_values(sample.variables, table).items()}
+        if gaps := [k for k, v in values.items() if (np.isnan(v) != np.isnan(each[0][k])).any()]:
+            raise SurvscoreError(
+                f"Tables 1 and {number} lack {listed(gaps)} in different rows. Give only the "
+                f"completed tables, without the original."
+            )
+        each.append(values)
+    observed = {name: np.where(_differs(each, name), np.nan, v) for name, v in each[0].items()}
+    return _stacked(replace(sample, values=observed, columns={}), each)
+
+
+def imputed(
+    sample: Sample, imputations: int, seed: int | Sequence[int], *, blind: bool = False
+) -> Sample:
+    """Imputed afresh, if it was read for that. A `blind` imputation does not see the outcome."""
+    if not sample.columns:
+        return sample
+    sample = sample.as_observed()
+    sources = sources_of(sample.variables[k] for k in sample.sequence)
+    columns = [sample.columns[source.name] for source in sources]
+    if not np.isnan(columns).any():
+        return sample
+    if empty := [
+        s.name for s, column in zip(sources, columns, strict=True) if np.isnan(column).all()
+    ]:
+        raise SurvscoreError(f"Column {listed(empty)} has no value at all to impute from.")
+    if len(sources) > limits.IMPUTED_COLUMNS:
+        raise SurvscoreError(
+            f"missing='impute' takes at most {limits.IMPUTED_COLUMNS} columns, not "
+            f"{len(sources):,}."
+        )
+    known = np.empty((len(sample), 0)) if blind else outcome_columns(sample.follow_up)
+    chain = Chain(columns, [s.domain.kind == "nominal" for s in sources], known, sample.follow_up)
+    rng, each = np.random.default_rng(seed), []
+    for _ in range(imputations):
+        filled = {
+            source.name: Column(source.name, source.domain.kind, values, source.domain.levels)
+            for source, values in zip(sources, chain.completed(rng), strict=True)
+        }
+        each.append(values_from(sample.variables, filled, len(sample)))
+    return _stacked(sample, each)
+
+
+def _check_same_patients(
+    sample: Sample, first: pd.DataFrame, table: pd.DataFrame, number: int
+) -> None:
+    if len(table) != len(first):
+        raise SurvscoreError(
+            f"Table {number} has {len(table):,} rows and table 1 has {len(first):,}. Completed "
+            f"tables must hold the same patients in the same order."
+        )
+    fixed = []
+    for each in (first, table):
+        reading = sample.intake.outcome.read(each)
+        design = StudyColumns.read(sample.intake.study, each, reading)
+        fixed.append({**reading.columns, **design.categories})
+        if design.weight is not None:
+            fixed[-1][str(design.study.weights)] = design.weight
+    for name in fixed[0]:
+        if (rows := _differs(fixed, name)).any():
+            raise SurvscoreError(
+                f"Tables 1 and {number} differ in '{name}', in {which_rows(rows)}. Completed "
+                f"tables must hold the same patients in the same order, with the same outcome and "
+                f"design."
+            )
+
+
+def _differs(each: Sequence[Values], name: str) -> np.ndarray:
+    values = np.nan_to_num([table[name] for table in each], nan=np.inf)
+    return np.asarray((values != values[0]).any(axis=0))
+
+
+def _stacked(sample: Sample, each: list[Values]) -> Sample:
+    """`sample` has the observed values. A patient who is the same in `each` table keeps one row."""
+    varies = np.any([_differs(each, name) for name in sample.values], axis=0)
+    sizes = np.where(varies, len(each), 1)
+    rows = np.repeat(np.arange(len(sample)), sizes)
+    table = np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows]
+    values = {name: np.array([own[name] for own in each])[table, rows] for name in sample.values}
+    sample = sample.take(rows)
+    follow_up = sample.follow_up
+    if varies.any():
+        table = np.where(varies[rows], table, EVERY_TABLE)
+        follow_up = replace(follow_up, table=table, n_tables=len(each))
+    intake = replace(sample.intake, study=replace(sample.intake.study, imputations=len(each)))
+    return replace(
+        sample, intake=intake, values=values, observed=sample.values, follow_up=follow_up
+    )

@@ -1,0 +1,107 @@
+"""Chained equations with predictive mean matching, so that only values which occur are filled in.
+
+Each incomplete column is regressed on all others and on the outcome, which enters as the event
+indicators and Nelson-Aalen hazards (White and Royston, Stat Med 2009). A patient takes the value
+of one of the few donors whose prediction is nearest to their own, under drawn coefficients.
+"""
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from survscore.survival.exits import COMPETING, EVENT
+from survscore.survival.follow_up import FollowUp
+
+_SWEEPS, _DONORS = 5, 5  # as in R's mice
+_RIDGE = 1e-3  # on standardised columns: keeps collinear ones solvable
+_STRATUM_PRIOR = 5  # a stratum's mean is shrunk as if this many average patients had joined it
+
+
+def outcome_columns(follow_up: FollowUp) -> np.ndarray:
+    """What the imputation may know of the outcome, and of how the patients were sampled."""
+    columns = []
+    for status in (EVENT, COMPETING):
+        own = FollowUp.of(follow_up.time, follow_up.status == status, weight=follow_up.weight)
+        columns += [own.event, own.expected_events()]
+    return np.column_stack(columns)
+
+
+class Chain:
+    """`columns` hold NaN where a value is missing. `nominal` marks those whose codes have no order.
+
+    `known` (n, k) are further predictors, and `follow_up` gives the weights and strata.
+    """
+
+    def __init__(
+        self, columns: list[np.ndarray], nominal: list[bool], known: np.ndarray, follow_up: FollowUp
+    ) -> None:
+        self.columns, self.stratum = columns, follow_up.stratum
+        self.coded = [_coded(*each) for each in zip(columns, nominal, strict=True)]
+        self.absent = [np.isnan(column) for column in columns]
+        if follow_up.weight is not None:
+            known = np.column_stack([known, np.log(follow_up.weight)])
+        self.known = _standardised(known)
+
+    def completed(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """One completed copy of the columns."""
+        # `donor[k][i]` is the row whose value of column k patient i has.
+        donor = [np.arange(len(absent)) for absent in self.absent]
+        incomplete = [k for k, absent in enumerate(self.absent) if absent.any()]
+        for k in incomplete:
+            donor[k][self.absent[k]] = rng.choice(
+                np.flatnonzero(~self.absent[k]), self.absent[k].sum()
+            )
+        edges = np.cumsum([0, *(coded.shape[1] for coded in self.coded)])
+        filled = [coded[rows] for coded, rows in zip(self.coded, donor, strict=True)]
+        x = np.hstack([*filled, self.known, np.ones((len(self.known), 1))])
+        for k in incomplete * (_SWEEPS if len(incomplete) > 1 else 1):
+            own = slice(edges[k], edges[k + 1])
+            donor[k][self.absent[k]] = self._donors(k, np.delete(x, own, axis=1), rng)
+            x[:, own] = self.coded[k][donor[k]]
+        return [column[rows] for column, rows in zip(self.columns, donor, strict=True)]
+
+    def _donors(self, k: int, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        absent, seen = self.absent[k], np.flatnonzero(~self.absent[k])
+        y = self.coded[k][seen]
+        if self.stratum is not None:
+            x = np.hstack([x, self._stratum_means(y, seen)])
+        root = np.linalg.cholesky(x[seen].T @ x[seen] + _RIDGE * np.eye(x.shape[1]))
+        coef = scipy.linalg.cho_solve((root, True), x[seen].T @ y)
+        predicted = x[seen] @ coef
+        # Coefficients are drawn from their posterior, so that the tables differ as they should.
+        df = max(len(seen) - x.shape[1], 1)
+        spread = np.sqrt(((y - predicted) ** 2).sum(axis=0) / rng.chisquare(df))
+        noise = scipy.linalg.solve_triangular(root.T, rng.standard_normal(coef.shape))
+        wanted = x[absent] @ (coef + noise * spread)
+        predicted += 1e-6 * rng.standard_normal(predicted.shape)  # equal donors take turns
+        count = min(_DONORS, len(seen))
+        nearest = scipy.spatial.KDTree(predicted).query(wanted, np.arange(1, count + 1))[1]
+        return seen[nearest[np.arange(len(wanted)), rng.integers(count, size=len(wanted))]]
+
+    def _stratum_means(self, y: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """For each patient, the shrunken mean of the others in their stratum."""
+        assert self.stratum is not None
+        size = self.stratum.max() + 1
+        sums = np.column_stack([np.bincount(self.stratum[seen], each, size) for each in y.T])
+        sums, counts = sums[self.stratum], np.bincount(self.stratum[seen], None, size)[self.stratum]
+        sums[seen] -= y
+        counts[seen] -= 1
+        return sums / (counts + _STRATUM_PRIOR)[:, None]
+
+
+def _coded(column: np.ndarray, nominal: bool) -> np.ndarray:
+    """A column per level, or normal scores, in which a long tail does not rule the regression."""
+    known = ~np.isnan(column)
+    _, rank, counts = np.unique(column[known], return_inverse=True, return_counts=True)
+    if nominal or len(counts) == 2:  # in the order met, whatever the levels' names
+        values = np.eye(len(counts))[pd.factorize(rank)[0]][:, len(counts) == 2 :]
+    else:
+        values = scipy.special.ndtri((counts.cumsum() - counts / 2) / known.sum())[rank, None]
+    coded = np.zeros((len(column), values.shape[1]))
+    coded[known] = values - values.mean(axis=0)
+    return coded
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    x = x[:, np.ptp(x, axis=0) > 0]
+    return (x - x.mean(axis=0)) / x.std(axis=0)

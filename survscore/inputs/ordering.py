@@ -1,0 +1,43 @@
+"""Sorting a sample by its content, so that the order and the names in a table change nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from survscore.inputs.sample import Sample
+
+
+def in_content_order(sample: Sample) -> Sample:
+    follow_up = sample.follow_up
+    outcome = 2 * np.unique(follow_up.time, return_inverse=True)[1] + ~follow_up.event
+    outcome_hash = _mixed(outcome + 1)
+    columns = [(sample.values[v.name], v.domain.kind == "nominal") for v in sample.variables]
+    if follow_up.competing.any():
+        columns.append((follow_up.competing, False))
+    if follow_up.weight is not None:
+        columns.append((follow_up.weight, False))
+    if follow_up.stratum is not None:
+        columns.append((follow_up.stratum, True))
+    content, prints = np.zeros(len(sample), dtype=np.uint64), []
+    for values, nominal in columns:
+        distinct, rank = np.unique(values, return_inverse=True)
+        key = rank.astype(np.uint64)
+        if nominal or len(distinct) == 2:
+            # A level is known by its patients' outcomes, not by its name.
+            totals = np.zeros(len(distinct), dtype=np.uint64)
+            np.add.at(totals, rank, outcome_hash)
+            key = totals[rank]
+        prints.append(_mixed(key + outcome_hash).sum())
+        content += _mixed(key + prints[-1])
+    sequence = np.argsort(np.array(prints[: len(sample.variables)]), kind="stable")
+    sample = sample.take(np.lexsort((content, outcome)))
+    follow_up = sample.follow_up.renumbered()
+    if follow_up.stratum is not None:
+        follow_up = follow_up.within(pd.factorize(follow_up.stratum)[0])
+    return replace(sample, follow_up=follow_up, sequence=tuple(sequence.tolist()))
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    """Scrambled 64-bit integers, whose sums tell collections apart whatever their order."""
+    return pd.util.hash_array(numbers.astype(np.uint64))

@@ -1,0 +1,126 @@
+"""How a study was designed: its sampling weights, its strata, and a category to adjust for."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError, listed
+from survscore.inputs import limits, screening
+from survscore.inputs.columns import Column, find_column, read_column
+from survscore.inputs.expressions import names_in
+from survscore.inputs.formula import Formula, parse_formula
+from survscore.inputs.outcome import Outcome, Reading, checked_weights
+from survscore.inputs.syntax import parse
+from survscore.inputs.variables import (
+    Domain,
+    Source,
+    Values,
+    Variable,
+    computed,
+    raw_columns,
+    read_values,
+)
+from survscore.survival.follow_up import FollowUp
+
+
+@dataclass(frozen=True)
+class Study:
+    """`strata` holds expressions. `imputations` is 0 unless there were several completed tables."""
+
+    weights: str | None = None
+    strata: tuple[str, ...] = ()
+    adjusted: Variable | None = None
+    imputations: int = 0
+
+    @property
+    def within(self) -> list[str]:
+        """What patients must share to be compared."""
+        return [*self.strata, *([self.adjusted.name] if self.adjusted else [])]
+
+    def possible_in(self, table: pd.DataFrame) -> "Study":
+        """A new cohort need not have the strata, since no prediction does."""
+        names = {str(name) for name in table.columns}
+        known = all(set(names_in(parse(text))) <= names for text in self.strata)
+        return self if known else replace(self, strata=())
+
+
+@dataclass(frozen=True, eq=False)
+class StudyColumns:
+    """A study's columns in every row of one table. `categories` has the strata and the levels."""
+
+    study: Study
+    weight: np.ndarray | None
+    categories: Values
+
+    @classmethod
+    def read(cls, study: Study, table: pd.DataFrame, reading: Reading) -> "StudyColumns":
+        weight = None
+        if study.weights is not None:
+            column = read_column(find_column(table, study.weights), study.weights)
+            weight = checked_weights(column, ~np.isnan(reading.time + reading.status))
+        categories = {text: _categories(text, table, limits.STRATA).values for text in study.strata}
+        if study.adjusted:
+            categories |= read_values([study.adjusted], table)
+        return cls(study, weight, categories)
+
+    def sampled(self, n: int) -> np.ndarray:
+        """The rows that a weight of 0 does not leave out."""
+        return np.ones(n, dtype=bool) if self.weight is None else self.weight != 0
+
+    def follow_up(self, reading: Reading, rows: np.ndarray) -> FollowUp:
+        stratum = None
+        if self.categories:
+            codes = np.column_stack([values[rows] for values in self.categories.values()])
+            stratum = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+        return FollowUp.of(
+            reading.time[rows],
+            reading.status[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            stratum=stratum,
+            competes=reading.outcome.competing is not None,
+        )
+
+    def level(self, rows: np.ndarray) -> np.ndarray | None:
+        adjusted = self.study.adjusted
+        return self.categories[adjusted.name][rows].astype(np.intp) if adjusted else None
+
+
+def parse_design(text: str, table: pd.DataFrame) -> tuple[Outcome, Study]:
+    """From a formula without predictors, such as `Surv(time, status) ~ adjust(arm)`."""
+    node = parse(text) if isinstance(text, str) else None
+    if (
+        node is None
+        or (node.kind, node.value) != ("operator", "~")
+        or node.args[1].text in ("1", ".")
+    ):
+        return Outcome.parse(text), Study()
+    formula = parse_formula(text, table, predictors=False)
+    return formula.outcome, study_of(formula, table)
+
+
+def study_of(formula: Formula, table: pd.DataFrame) -> Study:
+    factor = formula.adjusted
+    adjusted = adjusted_variable(factor.name, factor.expression, table) if factor else None
+    return Study(None, tuple(factor.expression for factor in formula.strata), adjusted)
+
+
+def adjusted_variable(name: str, expression: str, table: pd.DataFrame) -> Variable:
+    """The category of `adjust()`, with the levels that it has in `table`."""
+    column = _categories(expression, table, limits.ADJUSTED)
+    raw = raw_columns([expression], table)
+    sources = tuple(Source(key, Domain.of(values)) for key, values in raw.items())
+    return Variable(name, expression, Domain.of(column), sources)
+
+
+def _categories(expression: str, table: pd.DataFrame, most: int) -> Column:
+    column = computed(expression, raw_columns([expression], table), len(table))
+    screening.check_spellings(column)
+    column = column.as_categories()
+    if len(levels := column.seen()) > most:
+        raise SurvscoreError(
+            f"'{column.name}' has {len(levels):,} different values ({listed(levels, 3)}). The "
+            f"limit is {limits.STRATA:,} for strata() and {limits.ADJUSTED} for adjust()."
+        )
+    screening.check_case(column)
+    return column

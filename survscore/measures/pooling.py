@@ -1,0 +1,61 @@
+"""Rubin's rules for a measure that was taken in each completed table."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from survscore.survival.estimate import Z95, Estimate
+from survscore.survival.exits import between_tables
+from survscore.survival.follow_up import FollowUp
+
+
+class Transform(NamedTuple):
+    """Where a measure is nearest to normal: the way there, its derivative, and the way back."""
+
+    there: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray]
+    back: Callable[[np.ndarray], np.ndarray]
+
+
+PLAIN = Transform(np.asarray, np.ones_like, np.asarray)
+LOG = Transform(np.log, np.reciprocal, np.exp)
+LOGIT = Transform(
+    lambda p: np.log(p / (1 - p)), lambda p: 1 / (p * (1 - p)), lambda x: 1 / (1 + np.exp(-x))
+)
+
+
+def over_tables(
+    follow_up: FollowUp,
+    measure: Callable[[FollowUp, np.ndarray], Estimate],
+    scale: Transform = PLAIN,
+) -> Estimate:
+    """`measure(one table's follow-up, its rows)`, pooled."""
+    return pooled([measure(part, rows) for part, rows in follow_up.tables()], scale)
+
+
+def pooled(estimates: Sequence[Estimate], scale: Transform = PLAIN) -> Estimate:
+    """The tables' mean interval, widened as far as Rubin's variance and degrees of freedom ask."""
+    undefined = [each for each in estimates if np.isnan(each.estimate)]
+    if undefined or all(each == estimates[0] for each in estimates[1:]):
+        return (undefined or estimates)[0]
+    value, se, lower, upper = np.array([[e.estimate, e.se, e.lower, e.upper] for e in estimates]).T
+    with np.errstate(all="ignore"):
+        if not np.isfinite(scale.there(value)).all():  # a C of exactly 1 has no logit
+            scale = PLAIN
+        within = np.mean((se * scale.slope(value)) ** 2)
+        between, centre = between_tables(scale.there(value)), scale.there(value).mean()
+        df = (len(value) - 1) * (1 + within / between) ** 2
+        reach = scipy.special.stdtrit(min(df, 1e9), 0.975) * np.sqrt(within + between)
+        limits = np.array([scale.there(lower).mean(), scale.there(upper).mean()]) - centre
+        limits = (
+            limits * reach / (Z95 * np.mean(se * scale.slope(value)))
+            if within
+            else np.array([-reach, reach])
+        )
+        (estimate,), (low, high) = scale.back(np.array([centre])), scale.back(centre + limits)
+    error = np.sqrt(within + between) / scale.slope(np.array(estimate))
+    # A measure that cannot be negative says so by limits of 0.
+    low = max(low, 0.0) if (lower == 0).any() else low
+    return Estimate(float(estimate), float(error), float(low), float(high))
