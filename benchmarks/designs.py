@@ -1,0 +1,171 @@
+"""Competing events and study designs: accuracy, calibration, coverage. Arguments pick sections."""
+
+import sys
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import tasks
+from joblib import Parallel, delayed
+from lifelines import KaplanMeierFitter
+
+import survscore as ss
+
+COMPETING = "Surv(time, event == 1, competing = event == 2)"
+METHODS = ("icsc", "pairs")
+
+
+def repeated(work: Callable[..., dict[str, float]], count: int, *given: object) -> pd.Series:
+    def quietly(seed: int) -> dict[str, float]:
+        warnings.simplefilter("ignore", ss.SurvscoreWarning)
+        return work(seed, *given)
+
+    return pd.DataFrame(Parallel(n_jobs=-1)(delayed(quietly)(k) for k in range(count))).mean()
+
+
+def show(rows: dict[str, pd.Series]) -> None:
+    print(pd.DataFrame(rows).T.to_markdown(floatfmt=".4f"), end="\n\n")
+
+
+def _test_c(split: tasks.Split) -> dict[str, float]:
+    test = split.test
+    given, competing = (test["time"], test["event"] == 1), test["event"] == 2
+    row = {}
+    for method in METHODS:
+        fit = ss.fit_ics(f"{COMPETING} ~ .", split.train, method=method, progress=False)
+        total = fit.predict(test, fit.horizons[0])["points"]
+        row[method] = ss.metrics.concordance(*given, total, competing=competing).estimate
+    ladder = fit.compare_cox(test).simplifying.query("metric == 'harrell_c'")
+    row["spline Fine-Gray"] = ladder["estimate"].iloc[0]
+    return row
+
+
+def competing_accuracy() -> None:
+    splits = list(tasks.folds(tasks.COMPETING))
+    rows = pd.DataFrame(Parallel(n_jobs=-1)(delayed(_test_c)(split) for split in splits))
+    table = rows.groupby(np.array([split.task for split in splits]), sort=False).mean()
+    show({**dict(table.iterrows()), "mean": table.mean()})
+
+
+def _incidence(x: np.ndarray, time: float) -> np.ndarray:
+    return 1 - (1 - 0.25 * (1 - np.exp(-time))) ** np.exp(0.4 * x)
+
+
+def _fine_gray_cohort(n: int, seed: int, end: float) -> pd.DataFrame:
+    """The incidence is `_incidence`, and censoring is uniform up to `end`."""
+    rng = np.random.default_rng(seed)
+    x, draw = rng.integers(0, 5, n), rng.random(n)
+    first = draw < _incidence(x, np.inf)
+    reached = np.where(first, (1 - (1 - draw) ** np.exp(-0.4 * x)) / 0.25, 0.5)
+    time, censoring = (
+        np.where(first, -np.log1p(-reached), rng.exponential(size=n)),
+        rng.uniform(0, end, n),
+    )
+    event = np.where(time > censoring, 0, np.where(first, 1, 2))
+    return pd.DataFrame(
+        {"x": x, "noise": rng.normal(size=n), "time": np.minimum(time, censoring), "event": event}
+    )
+
+
+def _known_incidence(seed: int, end: float) -> dict[str, float]:
+    data, x = _fine_gray_cohort(800, seed, end), np.arange(5.0)
+    fit = ss.fit_groups(f"{COMPETING} ~ x", data, grouping=[2], horizons=1, cv=2)
+    table, observed, truth = fit.risk_table(), fit.summary().observed.iloc[0], _incidence(x, 1)
+    risk = _incidence(data["x"].to_numpy(), 1) * 0.8
+    given, competing = (data["time"], data["event"] == 1, risk, 1), data["event"] == 2
+    ratio = ss.metrics.oe_ratio(*given, competing=competing)
+    row = {
+        "censored": (data["event"] == 0).mean(),
+        "covers risk per total": ((table["lower_1"] <= truth) & (truth <= table["upper_1"])).mean(),
+        "covers a group's": observed["lower"] <= truth[:2].mean() <= observed["upper"],
+        "covers O/E": ratio.lower <= 1 / 0.8 <= ratio.upper,
+    }
+    if seed < 60:
+        fresh = _fine_gray_cohort(5000, seed + 10**6, end)
+        fit = ss.fit_ics(f"{COMPETING} ~ .", data, method=METHODS[seed % 2], horizons=1, cv=3)
+        for by in ("points", "group"):
+            row[f"O/E by {by}"] = truth.mean() / fit.predict(fresh, by=by)["risk_1"].mean()
+    return row
+
+
+def competing_calibration() -> None:
+    """1,000 cohorts of 800 with a known incidence; the first 60 also learn a score."""
+    show({f"follow-up to {end}": repeated(_known_incidence, 1000, end) for end in (8, 1.3)})
+
+
+def _holed(data: pd.DataFrame, names: list[str], seed: int) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    chance = np.where((data["event"] == 1) & (data["time"] < 3), 0.35, 0.08)
+    return data.assign(**{name: data[name].mask(rng.random(len(data)) < chance) for name in names})
+
+
+def _imputed_score(seed: int) -> dict[str, float]:
+    data = ss.datasets.simulate(21_200, noise=3, seed=seed)
+    train, new, fresh = data[:600], data[600:1200], data[1200:]
+    observed, row = 1 - KaplanMeierFitter().fit(fresh["time"], fresh["event"]).predict(3), {}
+    for missing in ("drop", "impute"):
+        options = {"missing": missing, "imputations": 5, "horizons": 3, "cv": 3, "progress": False}
+        holed = _holed(train, ["marker", "stage"], seed)
+        fit = ss.fit_ics("Surv(time, event) ~ .", holed, method="pairs", **options)
+        said = fit.predict(fresh, by="points")
+        row[f"O/E, {missing}"] = observed / (1 - said["survival_3"].mean())
+    c = ss.metrics.concordance(fresh["time"], fresh["event"], said["points"]).estimate
+    row["corrected - fresh C"] = fit.bootstrap(15, progress=False).metrics["estimate"][0] - c
+    complete, imputed = (
+        fit.validate(t).metrics["estimate"][0]
+        for t in (new, _holed(new, ["marker", "stage"], seed))
+    )
+    return {**row, "validation C, imputed - complete": imputed - complete}
+
+
+def _imputed_intervals(seed: int) -> dict[str, float]:
+    rng = np.random.default_rng(seed)
+    a = rng.integers(0, 3, 500)
+    data = pd.DataFrame({"a": a, "b": rng.random(500) < 0.3 + 0.2 * a})
+    failure = rng.exponential(12 * np.exp(-0.5 * (data["a"] + data["b"])))
+    data = _holed(data.assign(time=failure.clip(max=8), event=1 * (failure < 8)), ["a"], seed)
+    rows = {"variable": [*"aaabb"], "levels": [0, 1, 2, False, True], "points": [0, 1, 2, 0, 1]}
+    options = {"missing": "impute", "imputations": 10, "grouping": [], "horizons": 3, "cv": 2}
+    fit = ss.fit_groups("Surv(time, event)", data, score=ss.Scorecard.from_frame(rows), **options)
+    table, cox = fit.risk_table(), fit.compare_cox(cv=0).hazard_ratios.iloc[0]
+    truth = 1 - np.exp(-3 / 12 * np.exp(0.5 * table["points"]))
+    return {
+        "covers risk per total": ((table["lower_3"] <= truth) & (truth <= table["upper_3"])).mean(),
+        "covers a hazard ratio": cox["lower"] <= np.exp(0.5) <= cox["upper"],
+    }
+
+
+def imputation() -> None:
+    """Values go missing in 35% of the patients with an early event, and in 8% of the others."""
+    show({"30 cohorts of 600": repeated(_imputed_score, 30)})
+    show({"500 cohorts of 500": repeated(_imputed_intervals, 500)})
+
+
+def real_studies() -> None:
+    """O/E at five years: nwtco from its case-cohort sample, and each arm of the colon trial."""
+    everyone, trial = ss.datasets.nwtco(), ss.datasets.colon().query("etype == 1")
+    share = everyone["in.subcohort"][everyone["rel"] == 0].mean()
+    sampled = everyone.assign(w=np.where(everyone["rel"] == 1, 1, everyone["in.subcohort"] / share))
+    terms = "sex + age + obstruct + perfor + adhere + nodes + differ + extent + surg"
+    rows = {}
+    for method in METHODS:
+        options = {"method": method, "horizons": 1825, "progress": False}
+        fit = ss.fit_ics(
+            "Surv(edrel, rel) ~ instit + histol + stage + age", sampled, weights="w", **options
+        )
+        ratios = {
+            "nwtco": fit.validate(everyone).metrics.query("metric == 'oe_ratio'")["estimate"].item()
+        }
+        fit = ss.fit_ics(f"Surv(time, status) ~ {terms} + adjust(rx)", trial, **options)
+        arms = fit.validate(trial, subgroups="rx").subgroups.query("metric == 'oe_ratio'")
+        rows[method] = pd.Series(
+            {**ratios, **dict(zip(arms["level"], arms["estimate"], strict=True))}
+        )
+    show(rows)
+
+
+if __name__ == "__main__":
+    for section in (competing_accuracy, competing_calibration, imputation, real_studies):
+        if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            section()
