@@ -289,7 +289,7 @@ def ordered_survival(
 
     Examples
     --------
-    >>> curves = ordered_survival([1, 4, 2, 4] * 10, [1, 0, 1, 0] * 10, [1, 1, 2, 2] * 10)
+    >>> curves = ordered_survival([1, 4, 2, 4] * 5, [1, 0, 1, 0] * 5, [1, 1, 2, 2] * 5)
     >>> curves.survival([1], kind="step").to_numpy().tolist()
     [[0.75, 0.75]]
     """
