@@ -27,6 +27,11 @@ def listed(values: Iterable[object], most: int = 6) -> str:
     words = [_quoted(value) for value in items[:most]]
     if len(items) > most:
         words.append(f"{len(items) - most:,} more")
+    return joined(words)
+
+
+def joined(words: list[str]) -> str:
+    """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 

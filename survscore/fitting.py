@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 import pandas as pd
 
+from survscore.caution import sentences
 from survscore.curves.cautions import curve_cautions
 from survscore.curves.family import fit_curves
 from survscore.curves.overlay import Overlay
@@ -289,8 +290,8 @@ def ordered_survival(
 
     Examples
     --------
-    >>> curves = ordered_survival([1, 4, 2, 4] * 5, [1, 0, 1, 0] * 5, [1, 1, 2, 2] * 5)
-    >>> curves.survival([1], kind="step").to_numpy().tolist()
+    >>> curves = ordered_survival([1, 4, 2, 4], [1, 0, 1, 0], [1, 1, 2, 2], horizons=1)
+    >>> curves.survival(kind="step").to_numpy().tolist()
     [[0.75, 0.75]]
     """
     options = Options(horizons=horizons, order=order, cv=cv, seed=seed)
@@ -303,7 +304,8 @@ def ordered_survival(
     solver = checks.one_of("solver", solver, ["direct", "cvxpy"])
     curves = fit_curves(follow_up, group, options, solver)
     overlay = Overlay.of_curves(curves, follow_up, group)
-    return OrderedSurvival(curves, overlay, column.levels, tuple(curve_cautions(curves, order)))
+    cautions = tuple(curve_cautions(curves, order))
+    return OrderedSurvival(curves, overlay, column.levels, cautions, sentences(cautions))
 
 
 def load(path: PathLike, *, data: Any = None) -> ScoreFit | SvmFit | Fit | Scorecard:

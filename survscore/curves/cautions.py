@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from survscore.caution import Caution, note
 from survscore.curves.family import MOVED, Curves
 from survscore.curves.steps import event_times
 from survscore.errors import listed, warn
@@ -27,7 +28,7 @@ def which_groups(affected: ArrayLike) -> str:
     return f"group{'s' * (len(numbers) > 1)} {listed(numbers, 20)}"
 
 
-def curve_cautions(curves: Curves, order: str) -> Iterator[str]:
+def curve_cautions(curves: Curves, order: str) -> Iterator[Caution]:
     name = curves.tables[0].name
     moved = f"{name} curves cross, so {{}} had to be pooled with a neighbour"
     if order == "jumps":
@@ -49,17 +50,19 @@ def curve_cautions(curves: Curves, order: str) -> Iterator[str]:
             if affected[k].any():
                 times[text.format(which_groups(affected[k]))].append(time)
     for text, found in times.items():
-        yield f"At time{'s' * (len(found) > 1)} {listed(found)}, {text}."
+        yield note(f"{text}.", at=found)
 
     every = event_times(curves.tables)
     forced = curves.forced(every)
     if forced.any():
-        first, last = (f"{time:.3g}" for time in every[forced.any(axis=1)][[0, -1]])
-        when = f"At time {first}" if first == last else f"Between times {first} and {last}"
+        ends = every[forced.any(axis=1)][[0, -1]]
+        span = tuple(dict.fromkeys(float(f"{time:.3g}") for time in ends))
         gap = np.abs(curves.survival(every, "step") - curves.survival(every, "km"))[forced].max()
-        yield (
-            f"{when}, {moved.format(which_groups(forced.any(axis=0)))}, by up to {gap:.2f}. Do not "
-            f"rely on the ordered curves there."
+        yield Caution(
+            f"{moved.format(which_groups(forced.any(axis=0)))}, by up to {gap:.2f}. Do not "
+            f"rely on the ordered curves there.",
+            at=span,
+            between=len(span) > 1,
         )
 
 

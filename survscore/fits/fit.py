@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from survscore.caution import sentences
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks, limits
 from survscore.inputs.columns import as_table, as_tables
@@ -67,8 +68,8 @@ class Fit(Printable):
 
     @property
     def cautions(self) -> tuple[str, ...]:
-        """What a reader should know, as plain sentences."""
-        return self._fit.record.cautions
+        """What a reader should know, as plain sentences: first what can make the numbers wrong."""
+        return sentences(self._fit.record.cautions, self._fit.labels.time)
 
     @property
     def groups(self) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from survscore.caution import Caution, note
 from survscore.errors import counted
 from survscore.groups.levels import APART, Levels, Merge
 from survscore.groups.limits import Groups
@@ -28,7 +29,7 @@ class Found(NamedTuple):
 
     groups: Groups
     search: Search
-    merged: tuple[str, ...] = ()
+    merged: tuple[Caution, ...] = ()
 
 
 def find_groups(index: np.ndarray, sign: int, sample: Sample, options: Options) -> Found:
@@ -61,22 +62,26 @@ def find_groups(index: np.ndarray, sign: int, sample: Sample, options: Options) 
     avoidable = levels.cost(starts) - levels.cost(levels.kept_apart(best))
     if starts and given is None and avoidable > _AVOIDABLE_LOSS:
         gap = levels.cost(starts) - levels.cost(best)
-        cautions.append(f"grouping='concordance' would keep {gap:.3f} more of the apparent C.")
+        cautions.append(
+            note(f"grouping='concordance' would keep {gap:.3f} more of the apparent C.")
+        )
     events = np.diff(levels.events[[0, *starts, size]])
     cautions += [
-        f"Group {k} has only {counted(int(count), 'event')}, so its curve is uncertain."
+        note(f"Group {k} has only {counted(int(count), 'event')}, so its curve is uncertain.")
         for k, count in enumerate(events, start=1)
         if starts and count < options.min_group_events
     ]
     close = np.flatnonzero(levels.separation(starts) < APART).tolist()
     if close and given is None:
         who = "; ".join(f"{k + 1} and {k + 2}" for k in close)
-        cautions.append(f"Groups {who} are not clearly apart, and may swap order in new patients.")
+        cautions.append(
+            note(f"Groups {who} are not clearly apart, and may swap order in new patients.")
+        )
     groups = Groups(tuple(sorted(edges[starts].tolist())), sign)
     return Found(groups, replace(search, cautions=tuple(cautions)), tuple(merged))
 
 
-def _reported(merges: list[Merge], edges: np.ndarray, whole: bool) -> list[str]:
+def _reported(merges: list[Merge], edges: np.ndarray, whole: bool) -> list[Caution]:
     """One sentence for all merges. A group that needed several is named once, at its last size."""
     parts = []
     for k, merge in sorted(enumerate(merges), key=lambda pair: pair[1].start):
@@ -86,4 +91,4 @@ def _reported(merges: list[Merge], edges: np.ndarray, whole: bool) -> list[str]:
             parts.append(f"{values} ({size})")
     who = "A group was" if len(parts) == 1 else "Groups were"
     sentence = f"{who} too small for a curve and merged with a neighbour: {'; '.join(parts)}."
-    return [sentence] if parts else []
+    return [note(sentence)] if parts else []

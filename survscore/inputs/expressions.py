@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from survscore.caution import Caution
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs.columns import Column, Level, as_level, level_key, loosely
 from survscore.inputs.syntax import COMPARISONS, Node, shallow
@@ -108,7 +109,7 @@ def evaluate(node: Node, columns: Mapping[str, Column], n: int) -> Column:
     return _calculated(node, _ARITHMETIC[node.value], args)
 
 
-def absent_levels(node: Node, columns: Mapping[str, Column]) -> Iterator[str]:
+def absent_levels(node: Node, columns: Mapping[str, Column]) -> Iterator[Caution]:
     """A caution for each text that a column is compared with but never holds."""
     if node.kind == "operator" and node.value in ("==", "!=", "%in%"):
         for name, other in (node.args, node.args[::-1]):
@@ -116,7 +117,7 @@ def absent_levels(node: Node, columns: Mapping[str, Column]) -> Iterator[str]:
                 seen = columns[name.value].as_categories().seen()
                 wanted = [level for level in constants(other) if isinstance(level, str)]
                 if absent := [v for v in wanted if level_key(v) not in map(level_key, seen)]:
-                    yield (
+                    yield Caution(
                         f"The formula compares '{name.value}' with {listed(absent)}, which no "
                         f"patient has. Its values are {listed(seen)}."
                     )

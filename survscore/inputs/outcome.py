@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survscore.caution import Caution
 from survscore.errors import SurvscoreError, counted, listed, which_rows
 from survscore.inputs.columns import (
     Column,
@@ -149,16 +150,17 @@ class Outcome:
             cautions += self._lumped(columns[names_in(node)[0]], status)
         return Reading(replace(self, event_code=code, seen=seen), time, status, tuple(cautions))
 
-    def _lumped(self, column: Column, status: np.ndarray) -> Iterator[str]:
+    def _lumped(self, column: Column, status: np.ndarray) -> Iterator[Caution]:
         censored = replace(column, values=column.values[status == CENSORED]).as_categories().seen()
         if len(censored) > 1:
-            yield (
-                f"'{column.name}' equal to {listed(censored, _CODES)} all count as censored. If "
-                f"one of them is an event that rules out {self.status}, such as death from another "
-                f"cause, the risks are too high. Name it with competing = inside Surv()."
+            yield Caution(
+                f"'{column.name}' equal to {listed(censored, _CODES)} all count as censored. "
+                f"If one of them is an event that rules out {self.status}, such as death from "
+                f"another cause, the risks are too high. Name it with competing = inside "
+                f"Surv()."
             )
 
-    def _changes(self, found: dict[str, tuple[Level, ...]]) -> Iterator[str]:
+    def _changes(self, found: dict[str, tuple[Level, ...]]) -> Iterator[Caution]:
         """A new status value gets a caution, and an error if it has replaced an old one."""
         for name, before in self.seen.items():
             new = [v for v in found[name] if level_key(v) not in map(level_key, before)]
@@ -169,7 +171,9 @@ class Outcome:
                     f"event. Recode it, or say what does with outcome= in validate()."
                 )
             if new:
-                yield f"{change} {listed(new)} too. Check that {self.status} still means the event."
+                yield Caution(
+                    f"{change} {listed(new)} too. Check that {self.status} still means the event."
+                )
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +183,7 @@ class Reading:
     outcome: Outcome
     time: np.ndarray
     status: np.ndarray
-    cautions: tuple[str, ...]
+    cautions: tuple[Caution, ...]
 
     @property
     def columns(self) -> dict[str, np.ndarray]:

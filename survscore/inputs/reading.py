@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from survscore.caution import Caution, note, sentences
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs import screening
 from survscore.inputs.columns import Column
@@ -129,16 +130,18 @@ def learn_sample(
             raise SurvscoreError(f"keep({factor.name}) cannot be met: '{factor.name}' {reason}.")
         if reason:
             left_out[factor.name] = reason
-            cautions.append(f"'{factor.name}' {reason}, so it was left out.")
+            cautions.append(note(f"'{factor.name}' {reason}, so it was left out."))
             continue
         variables.append(variable)
         values[factor.name] = coded
         cautions += screening.variable_cautions(variable, coded, rows.follow_up)
         guessed = factor.category == "ordered" and not factor.levels
         if guessed and any(s.domain.kind == "nominal" for s in used):
-            cautions.append(f"ordered() sorted '{factor.name}' as {listed(domain.levels, 12)}.")
+            cautions.append(
+                Caution(f"ordered() sorted '{factor.name}' as {listed(domain.levels, 12)}.")
+            )
     if not variables:
-        raise SurvscoreError(f"No predictor is usable. {' '.join(cautions)}")
+        raise SurvscoreError(f"No predictor is usable. {' '.join(sentences(cautions))}")
     position = {name: k for k, name in enumerate(columns)}
     variables.sort(key=lambda variable: position[variable.name])
     terms = tuple(term for term in formula.terms if all(name in values for name in term))

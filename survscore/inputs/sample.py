@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from survscore.caution import Caution
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.study import Study
 from survscore.inputs.variables import Values, Variable
@@ -25,7 +26,7 @@ class Intake:
     n_dropped: int
     missing: dict[str, int]
     left_out: dict[str, str]
-    cautions: tuple[str, ...]
+    cautions: tuple[Caution, ...]
     study: Study = field(default_factory=Study)
     n_weightless: int = 0
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from survscore.caution import Caution, note
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs import limits
 from survscore.inputs.columns import Column, Level, level_key, looks_missing, loosely
@@ -124,31 +125,41 @@ def reason_to_leave_out(
     return None if twin == variable.name else f"repeats '{twin}'"
 
 
-def variable_cautions(variable: Variable, values: np.ndarray, follow_up: FollowUp) -> list[str]:
+def variable_cautions(variable: Variable, values: np.ndarray, follow_up: FollowUp) -> list[Caution]:
     name, domain, cautions = variable.name, variable.domain, []
     levels = domain.levels or ((domain.low, domain.high) if domain.two_codes else ())
     codes = values - domain.low if domain.two_codes else values
     quiet = [level for k, level in enumerate(levels) if not follow_up.event[codes == k].any()]
     if quiet:
         cautions.append(
-            f"No patient with '{name}' equal to {listed(quiet)} had an event, so the effect of "
-            f"that level is poorly known."
+            note(
+                f"No patient with '{name}' equal to {listed(quiet)} had an event, so the effect of "
+                f"that level is poorly known."
+            )
         )
     lone = [level for k, level in enumerate(domain.levels) if (values == k).sum() <= _SLIP]
     if typed := [level for level in lone if isinstance(level, str)]:
-        cautions.append(f"'{name}' is {listed(typed)} in at most two patients. Check the spelling.")
+        cautions.append(
+            Caution(f"'{name}' is {listed(typed)} in at most two patients. Check the spelling.")
+        )
     if stray := looks_missing(domain.levels):
-        cautions.append(f"'{name}' has {listed(stray)} as a level, not as a missing value.")
+        cautions.append(
+            Caution(f"'{name}' has {listed(stray)} as a level, not as a missing value.")
+        )
     if variable.is_number and _follows(values, follow_up.time):
         cautions.append(
-            f"'{name}' orders the patients almost exactly as their follow-up time does. If it was "
-            f"not known at the start of follow-up, leave it out."
+            Caution(
+                f"'{name}' orders the patients almost exactly as their follow-up time does. If it "
+                f"was not known at the start of follow-up, leave it out."
+            )
         )
     idle = [cut for cut in variable.cuts or () if not domain.low < cut <= domain.high]
     if idle:
         cautions.append(
-            f"'{name}' runs from {domain.low:g} to {domain.high:g}, so a cut at {listed(idle)} "
-            f"separates nobody and is not used."
+            note(
+                f"'{name}' runs from {domain.low:g} to {domain.high:g}, so a cut at {listed(idle)} "
+                f"separates nobody and is not used."
+            )
         )
     return cautions
 

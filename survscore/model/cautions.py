@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from survscore.caution import Caution, note
 from survscore.curves.cautions import curve_cautions
 from survscore.curves.family import TIGHT
 from survscore.errors import counted, listed
@@ -25,26 +26,30 @@ _WIDE_SHARE, _WIDE = 0.1, 0.15
 _RARE, _RARE_SHARE, _MISJUDGED = 30, 0.1, 0.0005
 
 
-def development_cautions(model: Model, sample: Sample, options: Options) -> Iterator[str]:
+def development_cautions(model: Model, sample: Sample, options: Options) -> Iterator[Caution]:
     yield from sample.intake.cautions
     yield from _dropped_caution(sample)
     yield from model.rule_search.cautions
     events, rule = sample.follow_up.n_events, model.rule
     learned = options.max_groups > 1 and not isinstance(options.grouping, tuple)
     if not rule.variables:
-        yield "No step earned its place, so the score is empty and everyone is in one group."
+        yield Caution(
+            "No step earned its place, so the score is empty and everyone is in one group."
+        )
     elif model.risk.flat and options.method is None:
-        yield (
-            f"In these patients risk does not {'rise' if rule.risk_sign > 0 else 'fall'} with the "
-            f"{model.rule.column}. Check the direction."
+        yield Caution(
+            f"In these patients risk does not {'rise' if rule.risk_sign > 0 else 'fall'} with "
+            f"the {model.rule.column}. Check the direction."
         )
     elif len(model.groups) == 1 and learned:
-        yield (
+        yield note(
             f"No distinct risk groups with {options.min_group_events} or more events each "
             f"(min_group_events) were found, so everyone is in one group."
         )
     if events < _FEW_EVENTS:
-        yield f"With only {counted(events, 'event')}, another sample could give other results."
+        yield Caution(
+            f"With only {counted(events, 'event')}, another sample could give other results."
+        )
     if isinstance(options.method, ScoreOptions):
         yield from rare_cell_cautions(rule, sample)
     yield from _misjudged_levels(model, sample)
@@ -54,7 +59,7 @@ def development_cautions(model: Model, sample: Sample, options: Options) -> Iter
     yield from curve_cautions(model.curves, options.order)
 
 
-def _wide_groups(model: Model, sample: Sample) -> Iterator[str]:
+def _wide_groups(model: Model, sample: Sample) -> Iterator[Caution]:
     """Name the group and horizon at which one figure for all is furthest from the patients' own."""
     index = model.rule.index(sample)
     group, own = model.groups.assign(index), model.risk.survival(index, model.horizons)
@@ -66,13 +71,14 @@ def _wide_groups(model: Model, sample: Sample) -> Iterator[str]:
     if found:
         _, k, g = max(found)
         low, high = np.quantile(1 - own[group == g, k], [0.05, 0.95])
-        yield (
-            f"At time {model.horizons[k]:g}, group {g + 1} spans very different risks: {low:.2f} "
-            f"to {high:.2f} by {model.rule.noun}. For one patient, use predict(by='points')."
+        yield note(
+            f"group {g + 1} spans very different risks: {low:.2f} to {high:.2f} by "
+            f"{model.rule.noun}. For one patient, use predict(by='points').",
+            at=model.horizons[[k]],
         )
 
 
-def _misjudged_levels(model: Model, sample: Sample) -> Iterator[str]:
+def _misjudged_levels(model: Model, sample: Sample) -> Iterator[Caution]:
     """A small level is scored like others or shrunk towards them, though it may clearly differ."""
     if sample.follow_up.weight is not None:  # a handful of sampled patients say too little
         return
@@ -91,42 +97,43 @@ def _misjudged_levels(model: Model, sample: Sample) -> Iterator[str]:
             expected, events = -np.log(survival.clip(1e-300)) @ own.share, own.n_events
             above = scipy.special.gammainc(events, expected) if events else 1.0
             if min(above, scipy.special.pdtr(events, expected)) < _MISJUDGED:
-                yield (
+                yield Caution(
                     f"The {counted(own.n, 'patient')} with '{variable.name}' equal to "
                     f"{listed([level])} had {counted(events, 'event')} where the model expects "
-                    f"{expected:.1f}. They are too few to weigh well: do not rely on it for them."
+                    f"{expected:.1f}. They are too few to weigh well: do not rely on it for "
+                    f"them."
                 )
 
 
-def _small_levels(sample: Sample) -> Iterator[str]:
+def _small_levels(sample: Sample) -> Iterator[Caution]:
     adjusted, follow_up = sample.intake.study.adjusted, sample.follow_up
     if adjusted and sample.level is not None:
         levels = adjusted.domain.levels
         events = follow_up.counts(sample.level, len(levels), follow_up.event)
         if small := [level for level, count in zip(levels, events, strict=True) if count < FEW]:
-            yield (
-                f"'{adjusted.name}' equal to {listed(small)} has under {FEW} events, so its risks "
-                f"are poorly known."
+            yield Caution(
+                f"'{adjusted.name}' equal to {listed(small)} has under {FEW} events, so its "
+                f"risks are poorly known."
             )
 
 
-def _dropped_caution(sample: Sample) -> Iterator[str]:
+def _dropped_caution(sample: Sample) -> Iterator[Caution]:
     dropped = sample.intake.n_dropped
     predictors = set(sample.intake.missing) & {*sample.values, *sample.intake.left_out}
     remedy = " missing='impute' keeps those who have an outcome." * bool(predictors)
     if dropped > _MANY_DROPPED * (dropped + sample.n):
-        yield (
-            f"{dropped / (dropped + sample.n):.0%} of the rows were dropped for missing values, "
-            f"so the patients who remain may not be typical.{remedy}"
+        yield Caution(
+            f"{dropped / (dropped + sample.n):.0%} of the rows were dropped for missing "
+            f"values, so the patients who remain may not be typical.{remedy}"
         )
 
 
-def cohort_cautions(rule: Rule, sample: Sample) -> Iterator[str]:
+def cohort_cautions(rule: Rule, sample: Sample) -> Iterator[Caution]:
     yield from sample.intake.cautions
     yield from _dropped_caution(sample)
     events = sample.follow_up.n_events
     if events < _EVENTS_TO_VALIDATE:
-        yield (
+        yield Caution(
             f"There are only {counted(events, 'event')}; a validation needs about "
             f"{_EVENTS_TO_VALIDATE} or more."
         )
@@ -134,27 +141,28 @@ def cohort_cautions(rule: Rule, sample: Sample) -> Iterator[str]:
         values, domain = sample.values[variable.name], variable.domain
         outside = ((values < domain.low) | (values > domain.high)).mean()
         if outside > _MANY_OUTSIDE:
-            yield (
+            yield Caution(
                 f"{outside:.0%} of the patients have '{variable.name}' outside the development "
                 f"range, {domain.low:g} to {domain.high:g}. Check its unit and coding."
             )
 
 
-def _judged_in_part(calibration: pd.DataFrame) -> Iterator[str]:
+def _judged_in_part(calibration: pd.DataFrame) -> Iterator[Caution]:
     for row in calibration[calibration["least_predicted"].notna()].itertuples():
         tight = 1 - row.least_predicted <= TIGHT
         how = "take that bound as its prediction" if tight else "leave out its patients"
-        yield (
-            f"At time {row.time:g}, the model has only a bound for group {row.group}. The measures "
-            f"of the groups' calibration {how}."
+        yield note(
+            f"the model has only a bound for group {row.group}. The measures of the groups' "
+            f"calibration {how}.",
+            at=[row.time],
         )
 
 
 def validation_cautions(
     model: Model, sample: Sample, basis: str, groups: pd.DataFrame, calibration: pd.DataFrame
-) -> Iterator[str]:
+) -> Iterator[Caution]:
     if basis == "apparent":
-        yield (
+        yield Caution(
             "This cohort holds the development patients, so the results are optimistic and no "
             "p-values are given. Use bootstrap() or another cohort."
         )
@@ -164,15 +172,15 @@ def validation_cautions(
     )
     here, there = np.median(sample.follow_up.event_times), np.median(earlier)
     if max(here, there) > _OTHER_UNIT * min(here, there):
-        yield (
-            f"The median time of an event is {here:.4g} here and {there:.4g} in the development "
-            f"cohort. Check that time has the same unit."
+        yield Caution(
+            f"The median time of an event is {here:.4g} here and {there:.4g} in the "
+            f"development cohort. Check that time has the same unit."
         )
     for row in groups[groups["events"] < FEW].itertuples():
         size = f"{counted(row.n, 'patient')} and {counted(row.events, 'event')}"
-        yield f"Group {row.group} has {f'only {size}' if row.n else 'no patients'} here."
+        yield note(f"Group {row.group} has {f'only {size}' if row.n else 'no patients'} here.")
     yield from _judged_in_part(calibration)
     few = calibration[(calibration["at_risk"] < FEW) & (calibration["observed"] != 1)]
     for time, part in few.groupby("time"):
         who = f"group{'s' * (len(part) > 1)} {listed(part['group'], 20)}"
-        yield f"At time {time:g}, fewer than {FEW} patients of {who} are still at risk."
+        yield note(f"fewer than {FEW} patients of {who} are still at risk.", at=[time])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from survscore.caution import Caution, note
 from survscore.errors import listed
 from survscore.inputs.completion import completed
 from survscore.inputs.options import Options
@@ -31,11 +32,13 @@ def read_cohort(
     return completed(sample, tables, options.imputations, options.seed)
 
 
-def _other_design(before: Study, here: Study, table: pd.DataFrame) -> Iterator[str]:
+def _other_design(before: Study, here: Study, table: pd.DataFrame) -> Iterator[Caution]:
     if before.weights in table.columns and here.weights is None:
-        yield (
-            f"The model was weighted by '{before.weights}', but these patients are not. If they "
-            f"were sampled too, give weights='{before.weights}'."
+        yield Caution(
+            f"The model was weighted by '{before.weights}', but these patients are not. If "
+            f"they were sampled too, give weights='{before.weights}'."
         )
     if before.strata != here.strata:
-        yield f"This cohort has no {listed(before.strata)}, so C compares patients across strata."
+        yield note(
+            f"This cohort has no {listed(before.strata)}, so C compares patients across strata."
+        )

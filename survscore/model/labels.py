@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from survscore.caution import times_text
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs.columns import Level, as_level, level_key
 from survscore.inputs.variables import Variable, sources_of
@@ -63,11 +64,7 @@ class Labels:
 
     def at(self, time: float) -> str:
         """`5 years`, or `time 5` without a unit."""
-        value = number_text(float(f"{time:.6g}"))
-        if not self.time:
-            return f"time {value}"
-        plural = self.time in ("years", "months", "weeks", "days", "hours")
-        return f"{value} {self.time[:-1] if plural and time == 1 else self.time}"
+        return times_text((time,), self.time)
 
     def short(self, time: float) -> str:
         """`5 years`, or `5` without a unit."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from survscore.caution import Caution
 from survscore.curves.risk import RiskModel
 from survscore.inputs import checks
 from survscore.inputs.columns import Level
@@ -74,7 +75,7 @@ class Record:
     concordance: Estimate
     group_concordance: Estimate
     hazard_ratios: tuple[Estimate, ...]
-    cautions: tuple[str, ...]
+    cautions: tuple[Caution, ...]
     fingerprint: str
     versions: dict[str, str]
     level_totals: tuple[Tally, ...] = ()

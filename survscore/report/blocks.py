@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from survscore.caution import Caution, sentences
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -60,9 +62,10 @@ Block = Grid | Heading | Paragraph | Bullets | Picture
 SQUARE = (5.0, 5.0)
 
 
-def cautions(items: Iterable[str]) -> list[Block]:
-    found = list(items)
-    return [Bullets("Cautions", found)] if found else []
+def cautions(items: Sequence[Caution], unit: str = "") -> list[Block]:
+    """Those that can make the numbers wrong, and then the routine ones."""
+    parts = {"Cautions": [c for c in items if c.grave], "Notes": [c for c in items if not c.grave]}
+    return [Bullets(title, sentences(part, unit)) for title, part in parts.items() if part]
 
 
 def without_repeats(rows: Iterable[Sequence[str]], keys: Iterable[object]) -> list[Sequence[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from survscore.caution import sentences
 from survscore.curves.cautions import bound_text
 from survscore.inputs.columns import Column, level_key
 from survscore.inputs.expressions import constants, evaluate, function_name, names_in
@@ -43,7 +44,7 @@ def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
         quantity=w.sentence(scale.quantity),
         groups=w.group_ranges(fit),
         cohort=sample(fit),
-        cautions=fit.record.cautions,
+        cautions=sentences(fit.record.cautions, labels.time),
     )
     return page.encode()
 

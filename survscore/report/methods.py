@@ -1,6 +1,6 @@
 """A methods section, written from what was really run."""
 
-from survscore.errors import counted
+from survscore.errors import counted, joined
 from survscore.inputs.options import PairsMethod, ScoreOptions, SvmOptions
 from survscore.intervals.text import number_text
 from survscore.model.record import Developed
@@ -53,7 +53,7 @@ class Methods:
         text += self._design()
         if record.options.method is not None:
             names = [labels.variable(variable.name) for variable in variables]
-            listing = w.joined(names) if len(names) <= 30 else f"{len(names):,} variables"
+            listing = joined(names) if len(names) <= 30 else f"{len(names):,} variables"
             text.append(f"The candidate predictors were {listing}.")
         return text
 
@@ -86,7 +86,7 @@ class Methods:
                 f"variances."
             )
         if study.within:
-            names = w.joined([self.fit.labels.variable(name.strip("`")) for name in study.within])
+            names = joined([self.fit.labels.variable(name.strip("`")) for name in study.within])
             text.append(
                 f"The model was learned, and C taken, from comparisons within levels of {names}."
             )
@@ -143,7 +143,7 @@ class Methods:
             if variable.trend:
                 rules.append(f"risk {'rising' if variable.trend > 0 else 'falling'} with {name}")
             if variable.cuts:
-                rules.append(f"{name} cut only at {w.joined([*map(number_text, variable.cuts)])}")
+                rules.append(f"{name} cut only at {joined([*map(number_text, variable.cuts)])}")
         return [f"The constraints were: {'; '.join(rules)}."] if rules else []
 
     def _tuning(self) -> list[str]:
@@ -170,7 +170,7 @@ class Methods:
     def _curves(self) -> str:
         model, options = self.fit.model, self.fit.record.options
         scale = Scale.of_fit(self.fit)
-        horizons = w.joined([self.fit.labels.at(time) for time in model.horizons])
+        horizons = joined([self.fit.labels.at(time) for time in model.horizons])
         return (
             f"Patients were placed in {counted(len(model.groups), 'risk group')} "
             f"({w.grouping(options)}). The groups' {scale.estimator} estimates were constrained "
@@ -211,7 +211,7 @@ class Methods:
 
     def blocks(self) -> list[Block]:
         record = self.fit.record
-        versions = w.joined([f"{name} {version}" for name, version in record.versions.items()])
+        versions = joined([f"{name} {version}" for name, version in record.versions.items()])
         software = f"The model was made with {versions}, and seed {record.options.seed}."
         sources = [f"[{k}] {_SOURCES[key]}" for k, key in enumerate(self.cited, start=1)]
         return [*map(Paragraph, [*self.paragraphs, software]), Bullets("References", sources)]

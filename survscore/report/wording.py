@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from survscore.errors import counted
+from survscore.errors import counted, joined
 from survscore.inputs.options import Options, SvmOptions
 from survscore.inputs.study import Study
 from survscore.intervals.text import number_text
@@ -75,10 +75,6 @@ def metric(name: str, time: float, labels: Labels) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def joined(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def model_names(fit: Developed) -> dict[str, str]:

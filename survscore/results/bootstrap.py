@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from survscore.caution import Caution
 from survscore.errors import counted
 from survscore.model.record import Developed
 from survscore.report.blocks import Block, Heading, Paragraph, cautions
@@ -131,4 +132,4 @@ class Bootstrap(Printable):
                 "Each refit was cut at the same totals, although its points may have another scale."
             )
         blocks.append(tables.movement(fit, self._time, self.patients, self.groups))
-        return [*blocks, *cautions(notes)]
+        return [*blocks, *cautions([Caution(text) for text in notes])]

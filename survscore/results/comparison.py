@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from survscore.caution import Caution
 from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
 from survscore.inputs import checks
@@ -50,6 +51,7 @@ class Comparison(Printable):
     tests: pd.DataFrame
     simplifying: pd.DataFrame | None
     cautions: tuple[str, ...]
+    _cautions: tuple[Caution, ...]
     _fit: Developed
     _overlays: dict[tuple[str, str], Overlay]
     _bases: dict[str, str]
@@ -102,7 +104,7 @@ class Comparison(Printable):
 
         data = self._cohort(data)
         if (checks.one_of("model", model, ["score", "cox"]), data) not in self._overlays:
-            raise SurvscoreError(self.cautions[0])
+            raise SurvscoreError(self._cautions[0].text)
         overlay, name = self._overlays[model, data], wording.model_names(self._fit)[model]
         names = wording.group_ranges(self._fit) if model == "score" else [""] * len(overlay.tables)
         title = f"{name} groups, {data} data ({self._bases[data]})"
@@ -157,5 +159,5 @@ class Comparison(Printable):
             *blocks,
             tables.grouped_calibration(fit, self._scale(data), calibration, self._bases[data], []),
             tables.calibration_tests(fit, self.tests),
-            *cautions(self.cautions),
+            *cautions(self._cautions, fit.labels.time),
         ]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survscore.caution import Caution
 from survscore.curves.family import Curves
 from survscore.curves.overlay import Overlay
 from survscore.inputs import checks
@@ -31,6 +32,7 @@ class OrderedSurvival(Printable):
     _curves: Curves
     _overlay: Overlay
     _names: tuple[Level, ...]
+    _cautions: tuple[Caution, ...]
     cautions: tuple[str, ...]
 
     @property
@@ -113,4 +115,4 @@ class OrderedSurvival(Printable):
     def _blocks(self) -> list[Block]:
         grid = tables.curves(self._curves, Labels())
         rows = [[str(name), *row[1:]] for name, row in zip(self._names, grid.rows, strict=True)]
-        return [replace(grid, rows=rows), *cautions(self.cautions)]
+        return [replace(grid, rows=rows), *cautions(self._cautions)]

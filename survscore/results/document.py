@@ -69,7 +69,7 @@ class Document:
         size = survival_size(len(fit.model.groups))
         return [
             *score.head(fit)[1:],
-            *cautions(record.cautions),
+            *cautions(record.cautions, fit.labels.time),
             Heading("Patients"),
             validation.cohorts(fit.labels, record.intake.variables, {"Development": record.cohort}),
             Heading("Model"),

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from survscore.errors import joined
 from survscore.intervals.text import range_text
 from survscore.model.development import group_summary, observed_by_group
 from survscore.model.frames import check_survival
 from survscore.model.record import Developed
-from survscore.report import wording
 from survscore.report.blocks import Block, cautions
 from survscore.report.scale import Scale
 from survscore.report.tables import score as tables
@@ -76,7 +76,7 @@ class Summary(Printable):
 
     def _blocks(self) -> list[Block]:
         fit = self._fit
-        ending = [tables.settings(fit), *cautions(fit.record.cautions)]
+        ending = [tables.settings(fit), *cautions(fit.record.cautions, fit.labels.time)]
         return [*tables.head(fit), *tables.rule(fit), *self._findings(), *ending]
 
 
@@ -117,6 +117,6 @@ class Explanation(Printable):
             cells = zip(map(scale.cell, *figures[..., group - 1]), times, strict=True)
             survival = [f"{cell} at {labels.at(time)}" for cell, time in cells]
             verdict += f" Group {group} of {len(model.groups)}: "
-            verdict += f"{scale.quantity} {wording.joined(survival)}."
+            verdict += f"{scale.quantity} {joined(survival)}."
         notes = scale.notes(*figures[..., np.array(self.groups) - 1])
         return tables.explanation(labels, self.items, " ".join([verdict, *notes]))

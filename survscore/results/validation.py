@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from survscore.caution import Caution
 from survscore.curves.overlay import Overlay
 from survscore.inputs import checks
 from survscore.inputs.study import Study
@@ -53,6 +54,7 @@ class Validation(Printable):
     tests: pd.DataFrame
     subgroups: pd.DataFrame | None
     cautions: tuple[str, ...]
+    _cautions: tuple[Caution, ...]
     _fit: Developed
     _basis: str
     _cohort: Cohort
@@ -171,7 +173,7 @@ class Validation(Printable):
         ]
         if self.subgroups is not None:
             blocks.append(tables.subgroups(labels, self.subgroups, basis))
-        return [*blocks, *cautions(self.cautions)]
+        return [*blocks, *cautions(self._cautions)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -189,6 +191,7 @@ class CardValidation(Printable):
 
     metrics: pd.DataFrame
     cautions: tuple[str, ...]
+    _cautions: tuple[Caution, ...]
     _rule: Rule
     _labels: Labels
     _cohort: Cohort
@@ -198,5 +201,5 @@ class CardValidation(Printable):
             Heading("Validation (external)"),
             tables.cohorts(self._labels, self._rule.variables, {"Validation": self._cohort}),
             tables.measures(self._labels, {"Score": self.metrics}, "external"),
-            *cautions(self.cautions),
+            *cautions(self._cautions),
         ]

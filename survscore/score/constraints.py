@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from survscore.caution import Caution, note
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs.options import ScoreOptions
 from survscore.inputs.sample import Sample
@@ -43,12 +44,14 @@ def check_feasible(sample: Sample, options: ScoreOptions) -> None:
             )
 
 
-def forced_cautions(card: PointsRule, unrounded: PointsRule) -> tuple[str, ...]:
+def forced_cautions(card: PointsRule, unrounded: PointsRule) -> tuple[Caution, ...]:
     """Name the variables that carry points only because of keep()."""
     earned = {i.variable.name for i in unrounded.items if np.ptp(i.points) > 1e-9}
     return tuple(
-        f"The data give '{variable.name}' no effect in the direction allowed. It carries a point "
-        f"only because of keep()."
+        note(
+            f"The data give '{variable.name}' no effect in the direction allowed. It carries a "
+            f"point only because of keep()."
+        )
         for variable in card.variables
         if variable.keep and variable.name not in earned
     )

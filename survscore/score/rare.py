@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from survscore.caution import Caution, note
 from survscore.errors import counted, listed
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Variable
@@ -11,7 +12,7 @@ from survscore.rule import Rule
 from survscore.score.coding import fewest_patients
 
 
-def rare_cell_cautions(card: Rule, sample: Sample) -> Iterator[str]:
+def rare_cell_cautions(card: Rule, sample: Sample) -> Iterator[Caution]:
     least = fewest_patients(sample.n)
     for variable in sample.variables:
         values, in_card = sample.values[variable.name], variable in card.variables
@@ -27,15 +28,15 @@ def rare_cell_cautions(card: Rule, sample: Sample) -> Iterator[str]:
         if len(rare) and not exempt and (in_card or variable.domain.kind == "nominal"):
             levels = listed([variable.domain.levels[k] for k in rare])
             who = counted(int(counts[rare].sum()), "patient")
-            yield (
-                f"'{variable.name}' is {levels} in only {who}, too few for points of their own. "
-                f"{_remedy(variable)}"
+            yield note(
+                f"'{variable.name}' is {levels} in only {who}, too few for points of their "
+                f"own. {_remedy(variable)}"
             )
         if in_card and 0 < n_missing < least:
             typical = "commonest level" if variable.domain.kind == "nominal" else "median"
-            yield (
-                f"'{variable.name}' is missing in only {counted(n_missing, 'patient')}, too few "
-                f"for points of their own. A missing value is scored like the {typical}."
+            yield note(
+                f"'{variable.name}' is missing in only {counted(n_missing, 'patient')}, too "
+                f"few for points of their own. A missing value is scored like the {typical}."
             )
 
 

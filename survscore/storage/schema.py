@@ -6,6 +6,7 @@ default, which is what a file without it means.
 
 from typing import Any, NamedTuple
 
+from survscore.caution import Caution
 from survscore.curves.family import Curves, StepCurves
 from survscore.curves.risk import Period, RiskModel
 from survscore.curves.smooth_curves import SmoothCurves
@@ -134,6 +135,7 @@ KINDS = (
         n_competing=None,
         n_imputed=0,
     ),
+    _kind("caution", Caution, "text", grave=True, at=[], between=False),
     _kind("trait", Trait, "variable quartiles counts missing"),
     _kind("tally", Tally, "values n events", followed=None),
     _kind("estimate", Estimate, "estimate se lower upper", note=""),

@@ -1,5 +1,6 @@
 """A step per format version, from its plain JSON content to that of the next version."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,17 @@ _TAGS_OF_1 = {
     "TypedCard": "published_score",
     "Variable": "variable",
 }
+_ROUTINE_IN_1 = (
+    "merged with a neighbour",
+    "so it was left out",
+    "so its curve is uncertain",
+    "folds instead of",
+    "grouping='concordance' would keep",
+    "only because of keep()",
+    "separates nobody",
+    "had an event, so the effect",
+    "No distinct risk groups",
+)
 
 
 def _from_1(value: Any) -> Any:
@@ -57,6 +69,8 @@ def _from_1(value: Any) -> Any:
     if tag == "labels":  # the user's own words, in which a column may well be named "type"
         return {**value, "type": tag, "levels": _from_1(value["levels"])}
     content = {key: _from_1(entry) for key, entry in value.items()}
+    if tag in ("record", "intake", "search"):
+        content["cautions"] = [_caution_from_1(text) for text in content["cautions"]]
     if tag == "record":
         content["fingerprint"] = FIRST_METHOD + content["fingerprint"]
     if tag == "published_score":
@@ -71,6 +85,15 @@ def _from_1(value: Any) -> Any:
     if tag == "score_options":
         content["method"] = content.pop("icsc") or {"type": "pairs_method"}
     return content if tag is None else {**content, "type": tag}
+
+
+def _caution_from_1(text: str) -> dict[str, Any]:
+    """Version 1 kept bare sentences, whose wording is now frozen with it."""
+    if timed := re.fullmatch(r"At times? ((?:[-+\d.e]+(?:, | and )?)+), (\D.*)", text):
+        at = [float(time) for time in re.split(", | and ", timed[1])]
+        return {"type": "caution", "text": timed[2], "grave": False, "at": at}
+    routine = any(words in text for words in _ROUTINE_IN_1)
+    return {"type": "caution", "text": text, "grave": not routine}
 
 
 def _well_followed(table: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import pandas as pd
 
+from survscore.caution import Caution, note, sentences
 from survscore.curves.overlay import Overlay
 from survscore.errors import SurvscoreError
 from survscore.groups.find import find_groups
@@ -58,10 +59,10 @@ def compare(
         groups, _, merged = find_groups(
             cox.index(training), 1, training, replace(options, grouping=grouping)
         )
-        cautions += [f"The {rival} index: {caution}" for caution in merged]
+        cautions += [note(f"The {rival} index: {caution.text}") for caution in merged]
     except SurvscoreError as error:
         cox = None
-        cautions.append(f"There is no {rival} model to compare with: {error}")
+        cautions.append(Caution(f"There is no {rival} model to compare with: {error}"))
     rows, differences, tables, tests, overlays = [], [], [], [], {}
     for data, sample in samples.items():
         if cox is not None:
@@ -97,6 +98,7 @@ def compare(
     except SurvscoreError as error:
         ladder, notes = None, [f"The cost of simplifying could not be measured. {error}"]
     of_new = samples["new"].intake.cautions if "new" in samples else ()
+    cautions += [*map(note, notes), *of_new]
     return Comparison(
         concordance=pd.DataFrame(rows),
         differences=pd.DataFrame(
@@ -107,7 +109,8 @@ def compare(
         _calibration=pd.concat(tables, ignore_index=True),
         tests=pd.DataFrame(tests),
         simplifying=ladder,
-        cautions=(*cautions, *notes, *of_new),
+        _cautions=tuple(cautions),
+        cautions=sentences(cautions, fit.labels.time),
         _fit=fit,
         _overlays=overlays,
         _bases=bases,

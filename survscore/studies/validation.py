@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
+from survscore.caution import Caution, note, sentences
 from survscore.curves.overlay import Overlay
 from survscore.inputs.columns import Column
 from survscore.inputs.completion import imputed
@@ -48,6 +49,10 @@ def validate(
         tests += [
             ("gnd", h.at, by_group.greenwood_nam_dagostino(h, r, said.group)) for h, _, r in each
         ]
+    cautions = (
+        *validation_cautions(model, sample, basis, groups, calibration),
+        *_flattery(fit, sample),
+    )
     return Validation(
         _fit=fit,
         _basis=basis,
@@ -69,14 +74,12 @@ def validate(
         subgroups=_stack(_in_subgroups(said, sample, times, subgroups)) if subgroups else None,
         _overlay=overlay,
         _study=sample.intake.study,
-        cautions=(
-            *validation_cautions(model, sample, basis, groups, calibration),
-            *_flattery(fit, sample),
-        ),
+        _cautions=cautions,
+        cautions=sentences(cautions, fit.labels.time),
     )
 
 
-def _flattery(fit: Developed, sample: Sample) -> Iterator[str]:
+def _flattery(fit: Developed, sample: Sample) -> Iterator[Caution]:
     """Imputation sees the outcome, as it must, but the bedside does not."""
     if not sample.intake.study.imputations:
         return
@@ -90,7 +93,7 @@ def _flattery(fit: Developed, sample: Sample) -> Iterator[str]:
             for each in (sample, blind)
         )
         text += f" Imputed without it, Harrell's C is {without:.3f} instead of {seeing:.3f}."
-    yield text
+    yield note(text)
 
 
 def of_card(card: PointsRule, labels: Labels, sample: Sample, times: np.ndarray) -> CardValidation:
@@ -100,10 +103,19 @@ def of_card(card: PointsRule, labels: Labels, sample: Sample, times: np.ndarray)
     cautions = list(cohort_cautions(card, sample))
     if metrics["upper"][0] < 0.5:
         cautions.append(
-            f"C is below 0.5. Do more points really mean "
-            f"{'more' if card.risk_sign > 0 else 'less'} risk?"
+            Caution(
+                f"C is below 0.5. Do more points really mean "
+                f"{'more' if card.risk_sign > 0 else 'less'} risk?"
+            )
         )
-    return CardValidation(metrics, tuple(cautions), card, labels, describe(sample, card.variables))
+    return CardValidation(
+        metrics,
+        sentences(cautions),
+        tuple(cautions),
+        card,
+        labels,
+        describe(sample, card.variables),
+    )
 
 
 def overlay_of(model: Model, sample: Sample | None) -> tuple[Overlay, str]:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from survscore.caution import Caution, sentences
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs.design import Design
 from survscore.inputs.options import Options, Run, SvmOptions
@@ -52,7 +53,7 @@ def fit_index(
     _check_study(sample, svm)
     design = learn_design(sample, svm)
     alpha, tuning = svm.alpha[0], None
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     if len(svm.alpha) > 1:
         plan = Plan.of(
             sample, options, TUNING_ROWS if svm.kernel == "linear" else KERNEL_TUNING_ROWS
@@ -104,7 +105,7 @@ def learn_design(sample: Sample, svm: SvmOptions) -> Design:
             f"them on {listed(marked)}. Use fit_ics, or remove them."
         )
     if not terms:
-        raise SurvscoreError(f"No term is usable. {' '.join(sample.intake.cautions)}")
+        raise SurvscoreError(f"No term is usable. {' '.join(sentences(sample.intake.cautions))}")
     if svm.kernel not in ("clinical", "precomputed"):
         return Design.learn(
             [v for v in variables if any(v.name in t for t in terms)], terms, sample.values

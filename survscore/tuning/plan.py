@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from survscore.caution import Caution, note
 from survscore.errors import SurvscoreError, counted
 from survscore.inputs.options import Options, Run
 from survscore.inputs.sample import Sample
@@ -26,7 +27,7 @@ class Plan:
     sample: Sample
     fold: np.ndarray
     n_folds: int
-    cautions: tuple[str, ...]
+    cautions: tuple[Caution, ...]
 
     @classmethod
     def of(cls, sample: Sample, options: Options, most_rows: int = folds.TUNING_ROWS) -> "Plan":
@@ -47,7 +48,7 @@ class Plan:
             )
         fold = folds.assign_folds(sample.follow_up, n_folds, options.seed)
         fewer = f"With {events}, cross-validation used {n_folds} folds instead of {options.cv}."
-        return cls(sample, fold, n_folds, (fewer,) if n_folds < options.cv else ())
+        return cls(sample, fold, n_folds, (note(fewer),) if n_folds < options.cv else ())
 
     @property
     def n_events(self) -> int:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from survscore.caution import Caution
+
 _CLEAR = 3  # standard errors above chance; not two, since the setting is often the best of many
 _NOISE = 0.3  # about the standard error of C on pure noise, times the root of the events
 
@@ -37,7 +39,7 @@ class Search:
     settings: dict[str, float | str] = field(default_factory=dict)
     tuning: Tuning | None = None
     objective: float | None = None
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     by_size: bool = False
 
 
@@ -47,13 +49,14 @@ def beats_chance(scores: np.ndarray, n_events: int) -> bool:
     return bool(scores.mean() - 0.5 > _CLEAR * error)
 
 
-def chance_caution(tuning: Tuning | None) -> tuple[str, ...]:
+def chance_caution(tuning: Tuning | None) -> tuple[Caution, ...]:
     if tuning is None or beats_chance(tuning.scores[tuning.chosen], tuning.n_events):
         return ()
-    return (
+    text = (
         f"The cross-validated C, {tuning.estimate:.3f}, is not clearly above 0.5: these predictors "
-        f"may carry little or no information on the outcome.",
+        f"may carry little or no information on the outcome."
     )
+    return (Caution(text),)
 
 
 def standard_error(scores: np.ndarray) -> np.ndarray:

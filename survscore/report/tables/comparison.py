@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from survscore.errors import joined
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Grid, without_repeats
@@ -31,7 +32,7 @@ def concordance(fit: Developed, frame: pd.DataFrame, differences: pd.DataFrame) 
             rows.append(["Difference", *cells])
     cohorts = frame.drop_duplicates("data")
     header = ["Model", *(f"{_DATA[r.data]} ({r.basis})" for r in cohorts.itertuples())]
-    sizes = w.joined([f"{r.n:,} {r.data} patients" for r in cohorts.itertuples()])
+    sizes = joined([f"{r.n:,} {r.data} patients" for r in cohorts.itertuples()])
     notes = [f"On {sizes}."]
     if len(differences):
         notes.append(

@@ -34,7 +34,7 @@ from survscore.svm.rule import SvmRule
 
 def overview(fit: Developed) -> list[Block]:
     """What `print(fit)` shows."""
-    return [*head(fit), *rule(fit), groups(fit), *cautions(fit.record.cautions)]
+    return [*head(fit), *rule(fit), groups(fit), *cautions(fit.record.cautions, fit.labels.time)]
 
 
 def head(fit: Developed) -> list[Block]:
