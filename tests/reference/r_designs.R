@@ -77,7 +77,7 @@ size <- function(r2, parameters, rate, horizon, follow_up) {
 pooling <- function() {
   y <- c(0.62, 1.10, 0.35, 0.88, 0.71, 1.35, 0.20)
   se <- c(0.15, 0.22, 0.18, 0.12, 0.30, 0.25, 0.21)
-  fit <- rma(y, sei = se, method = "REML", test = "knha", control = list(threshold = 1e-12))
+  fit <- rma(y, sei = se, method = "REML", test = "adhoc", control = list(threshold = 1e-12))
   found <- predict(fit)
   list(y = y, se = se, estimate = found$pred, lower = found$ci.lb, upper = found$ci.ub,
        tau2 = fit$tau2, i2 = fit$I2, prediction = c(found$pi.lb, found$pi.ub))
