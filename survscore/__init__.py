@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from survscore.fits.svm_fit import SvmFit
     from survscore.fitting import fit_groups, fit_ics, fit_svm, load, ordered_survival
     from survscore.inputs.options import ICSc
+    from survscore.planning import SampleSize, sample_size
     from survscore.results.bootstrap import Bootstrap
     from survscore.results.comparison import Comparison
+    from survscore.results.cross_validation import CrossValidation
     from survscore.results.curves import OrderedSurvival
     from survscore.results.printable import Table
     from survscore.results.summary import Explanation, Summary
@@ -28,10 +30,12 @@ __all__ = [
     "Bootstrap",
     "CardValidation",
     "Comparison",
+    "CrossValidation",
     "Explanation",
     "Fit",
     "ICSc",
     "OrderedSurvival",
+    "SampleSize",
     "ScoreFit",
     "Scorecard",
     "Summary",
@@ -47,13 +51,17 @@ __all__ = [
     "load",
     "metrics",
     "ordered_survival",
+    "sample_size",
 ]
-#: The classes that `fitting` does not import itself.
+#: What `fitting` does not import itself.
 _HOMES = {
     "Bootstrap": "results.bootstrap",
     "CardValidation": "results.validation",
     "Comparison": "results.comparison",
+    "CrossValidation": "results.cross_validation",
     "Explanation": "results.summary",
+    "SampleSize": "planning",
+    "sample_size": "planning",
     "Summary": "results.summary",
     "Table": "results.printable",
     "Validation": "results.validation",

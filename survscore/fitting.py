@@ -1,7 +1,7 @@
 """The functions that users call. `Procedure` does the work."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -20,7 +20,7 @@ from survscore.inputs import checks
 from survscore.inputs.columns import as_tables
 from survscore.inputs.options import ICSc, Options, Run, ScoreOptions, SvmOptions
 from survscore.inputs.outcome import read_vectors
-from survscore.inputs.sample import Sample
+from survscore.inputs.sample import Patients
 from survscore.inputs.study import parse_design
 from survscore.model.cohorts import read_cohort
 from survscore.model.frames import warn_of_late
@@ -247,14 +247,15 @@ def fit_groups(  # type: ignore[misc]  # the overloads leave the options to this
     checks.one_of("missing", missing, ["drop", "raise", "impute"])
     options, tables = Options(**_shared(locals())), as_tables(data)
     if score is None:
-        sample = Procedure(options).read(formula, tables)
-        return _fitted(Fit, Procedure(options, GivenRule.of(sample, direction)), sample, Labels())
+        patients = Procedure(options).read(formula, tables)
+        rule = GivenRule.of(patients.sample, direction)
+        return _fitted(Fit, Procedure(options, rule), patients, Labels())
     if not isinstance(score, Scorecard) or direction not in (None, score._card.direction):
         raise SurvscoreError("score must be a Scorecard, and takes its direction in from_frame().")
     card = with_sources(score._card, tables[0])
     outcome, study = parse_design(formula, tables[0])
-    sample = read_cohort(card.variables, card.needed, outcome, tables, options, study)
-    return _fitted(ScoreFit, Procedure(options, card), sample, score._labels)
+    patients = read_cohort(card.variables, card.needed, outcome, tables, options, study)
+    return _fitted(ScoreFit, Procedure(options, card), patients, score._labels)
 
 
 def ordered_survival(
@@ -315,7 +316,8 @@ def load(path: PathLike, *, data: Any = None) -> ScoreFit | SvmFit | Fit | Score
     ----------
     path : str or Path
     data : table, optional
-        The table that the model was fitted on, which `compare_cox` and `bootstrap` need.
+        The table that the model was fitted on, which `compare_cox`, `bootstrap` and
+        `cross_validate` need.
 
     Returns
     -------
@@ -332,7 +334,7 @@ def load(path: PathLike, *, data: Any = None) -> ScoreFit | SvmFit | Fit | Score
     """
     content = saved.load(path)
     if isinstance(content, LabelledRule):
-        return Scorecard(content.rule, content.labels)
+        return Scorecard(content.rule, content.labels, content.risks)
     kind = {PointsRule: ScoreFit, SvmRule: SvmFit}.get(type(content.model.rule), Fit)
     return kind(content, None if data is None else _training_rows(content, as_tables(data)))
 
@@ -343,26 +345,26 @@ def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fitted(
-    kind: type[Result], procedure: Procedure, sample: Sample, labels: Labels, run: Run = QUIETLY
+    kind: type[Result], procedure: Procedure, patients: Patients, labels: Labels, run: Run = QUIETLY
 ) -> Result:
-    sample = sample.without_empty_levels()
+    sample = patients.sample.without_empty_levels()
     fit = procedure.develop(sample, labels, run)
     warn_of_late(fit.model, fit.model.horizons)
-    return kind(fit, sample)
+    return kind(fit, replace(patients, sample=sample).kept())
 
 
-def _training_rows(fit: Developed, tables: Sequence[pd.DataFrame]) -> Sample:
+def _training_rows(fit: Developed, tables: Sequence[pd.DataFrame]) -> Patients:
     record = fit.record
     if record.origin == "fitted":
         # The file says what was left out, whatever this release would think of those columns.
-        sample = Procedure.behind(fit).read(record.intake.formula, tables, record.intake.left_out)
+        found = Procedure.behind(fit).read(record.intake.formula, tables, record.intake.left_out)
     else:
-        sample = fit.read(tables, record.options)
-    sample = sample.without_empty_levels()
+        found = fit.read(tables, record.options)
+    sample = found.sample.without_empty_levels()
     if not recognises(record.fingerprint, sample):
         raise SurvscoreError(
             f"This is not the table that the model was fitted on, which had {record.cohort.n:,} "
             f"usable rows; this one has {sample.n:,}, and they differ. To use other patients, "
             f"call validate() or recalibrate()."
         )
-    return sample
+    return replace(found, sample=sample).kept()

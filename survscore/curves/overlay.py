@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survscore.curves.family import Curves
+from survscore.survival.exits import FEW
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.life_table import LifeTable
 
@@ -34,11 +35,24 @@ class Overlay:
         """The curves over their own steps, as a saved file holds them."""
         return cls(curves.smooth.time, curves.smooth.survival, curves.tables)
 
-    def steps(self, group: int) -> tuple[np.ndarray, ...]:
-        """Times, survival and 95% limits of one group, from 0 to its last follow-up."""
+    def well_followed(self, share: float, least: float) -> float:
+        """Until when a `share` of the patients, and `FEW`, remain, but at least to `least`."""
+        times = np.unique(np.concatenate([table.time for table in self.tables]))
+        at_risk = sum(
+            np.append(table.at_risk, 0)[np.searchsorted(table.time, times)] for table in self.tables
+        )
+        enough = times[at_risk >= max(FEW, share * sum(table.n for table in self.tables))]
+        end = max(table.last_time for table in self.tables)
+        if len(enough) in (0, len(times)):  # nothing but censoring follows
+            enough = np.append(enough, max(table.well_followed for table in self.tables))
+        return float(min(max(enough.max(), least), end)) if max(enough.max(), least) > 0 else end
+
+    def steps(self, group: int, until: float) -> tuple[np.ndarray, ...]:
+        """Times, survival and 95% limits of one group, from 0 to `until` or its last follow-up."""
         table = self.tables[group]
+        times = table.time[table.time < until]
         times = np.concatenate(
-            [[0.0], table.time[:: len(table.time) // 1500 + 1], [table.last_time]]
+            [[0.0], times[:: len(times) // 1500 + 1], [min(table.last_time, until)]]
         )
         return times, np.append(1.0, table.survival(times[1:])), *table.interval(times)
 

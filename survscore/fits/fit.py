@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from survscore.caution import sentences
-from survscore.errors import SurvscoreError
+from survscore.curves.overlay import Overlay
+from survscore.errors import SurvscoreError, warn
+from survscore.fits.contender import Contender, horizons_for, rivals_of
 from survscore.inputs import checks, limits
 from survscore.inputs.columns import as_table, as_tables
-from survscore.inputs.options import Run
-from survscore.inputs.sample import Sample
+from survscore.inputs.options import Options, Run
+from survscore.inputs.outcome import Outcome
+from survscore.inputs.sample import Patients
 from survscore.model import frames
+from survscore.model.basis import INDEPENDENT, basis_of
 from survscore.model.procedure import recalibrated
 from survscore.model.record import Developed
 from survscore.report import wording
@@ -22,19 +26,22 @@ from survscore.report.scale import Scale
 from survscore.report.tables import score as tables
 from survscore.results.bootstrap import Bootstrap
 from survscore.results.comparison import Comparison
-from survscore.results.document import Document, writer_for
-from survscore.results.printable import Axes, Printable, Table
+from survscore.results.cross_validation import CrossValidation
+from survscore.results.printable import Axes, Table
+from survscore.results.report import Document, results_in, writer_for
 from survscore.results.summary import Summary
 from survscore.results.validation import Validation
 from survscore.storage import saved
 from survscore.storage.files import PathLike, write_atomically
 from survscore.studies.bootstrap import bootstrap
 from survscore.studies.comparison import compare
-from survscore.studies.validation import group_calibration, overlay_of, validate
+from survscore.studies.cross_validation import cross_validate
+from survscore.studies.rivals import FittedModel, Rival
+from survscore.studies.validation import Request, group_calibration, overlay_of, validate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Printable):
+class Fit(Contender):
     """Risk groups and survival curves around a prognostic index. Group 1 has the lowest risk.
 
     `new` is always a table with the formula's columns: pandas, polars, a dict or one patient.
@@ -44,7 +51,7 @@ class Fit(Printable):
     """
 
     _fit: Developed
-    _rows: Sample | None
+    _rows: Patients | None
 
     @property
     def n(self) -> int:
@@ -206,6 +213,11 @@ class Fit(Printable):
         units: Any = None,
         levels: Any = None,
         time: str | None = None,
+        event: str | None = None,
+        competing: str | None = None,
+        groups: Any = None,
+        cohort: str | None = None,
+        ranges: Any = None,
     ) -> Self:
         """Use your own words in tables, figures and pages. They change no number.
 
@@ -217,6 +229,15 @@ class Fit(Printable):
             Such as `{"meno": {0: "pre", 1: "post"}}`.
         time : str
             The unit of time, such as "years".
+        event, competing : str
+            What the outcome is, as it reads after "risk of": "recurrence or death".
+        groups : list or dict
+            A name for each risk group, lowest risk first, or by its number.
+        cohort : str
+            The name of the development cohort.
+        ranges : dict
+            Each input's possible values, such as `{"age": (18, 110), "nodes": (0, None)}`. The
+            calculator refuses any other.
 
         Returns
         -------
@@ -224,7 +245,11 @@ class Fit(Printable):
         """
         known = self._fit.record.intake.variables
         known += (self._fit.study.adjusted,) if self._fit.study.adjusted else ()
-        labels = self._fit.labels.updated(known, variables, units, levels, time)
+        labels = self._fit.labels.updated(known, variables, units, levels).with_ranges(
+            known, ranges
+        )
+        labels = labels.named(time=time, event=event, competing=competing, cohort=cohort)
+        labels = labels.with_groups(groups, len(self._fit.model.groups))
         return replace(self, _fit=replace(self._fit, labels=labels))
 
     def validate(
@@ -234,6 +259,9 @@ class Fit(Printable):
         *,
         subgroups: Any = None,
         outcome: str | None = None,
+        against: Any = None,
+        basis: str = "external",
+        cohort: str = "",
         weights: str | None = None,
         missing: str | None = None,
         imputations: int | None = None,
@@ -246,7 +274,16 @@ class Fit(Printable):
         times : float or list, optional
             By default, the horizons.
         subgroups : str or list of str, optional
-            Columns within whose levels the main measures are repeated.
+            Columns, or conditions such as `"I(age >= 70)"`, within whose levels the main measures
+            are repeated.
+        against : dict, optional
+            Rivals by name. Each is a column with an index (higher is riskier), `{horizon: column}`
+            with risks, a `Scorecard`, or another result.
+        basis : {"external", "temporal", "split"}
+            What the cohort is. One that holds development patients is called "apparent" or
+            "overlapping" whatever you say.
+        cohort : str, optional
+            Its name.
         outcome : str, optional
             Such as `"Surv(days / 365.25, status)"`, if `new` names its outcome differently.
         weights : str, optional
@@ -259,9 +296,54 @@ class Fit(Printable):
         -------
         Validation
         """
-        tables, options = as_tables(new), self._fit.options_for_new(weights, missing, imputations)
-        sample, times = self._fit.read(tables, options, outcome), self._horizons(times)
-        return validate(self._fit, sample, times, checks.subgroup_columns(tables[0], subgroups))
+        options, rivals = (
+            self._fit.options_for_new(weights, missing, imputations),
+            rivals_of(against),
+        )
+        patients, basis = self._read(new, options, outcome, basis)
+        times, names = (
+            horizons_for(times, self.horizons, rivals),
+            checks.texts("subgroups", subgroups),
+        )
+        return validate(self._fit, Request(patients, times, basis, names, rivals, str(cohort)))
+
+    def cross_validate(
+        self,
+        by: str | None = None,
+        *,
+        against: Any = None,
+        times: Any = None,
+        cv: int | None = None,
+        seed: int | None = None,
+        n_jobs: int = 1,
+        progress: bool | None = None,
+    ) -> CrossValidation:
+        """Repeat the whole procedure in each fold, and judge it on the patients left out.
+
+        Parameters
+        ----------
+        by : str, optional
+            A column of the training table, such as the centre, whose levels are left out in turn.
+        against : dict, optional
+            As for `validate`. A result that was fitted on these patients is refitted in each fold.
+        times : float or list, optional
+            By default, the horizons.
+        cv, seed : int, optional
+            The folds, where there is no `by`. By default, as in the fit.
+        n_jobs, progress
+            As for `fit_ics`.
+
+        Returns
+        -------
+        CrossValidation
+        """
+        training, rivals = self._training("cross_validate"), rivals_of(against)
+        if not isinstance(by, str | None):
+            raise SurvscoreError("by must be the name of a column, such as by='centre'.")
+        given: dict[str, Any] = {k: v for k, v in {"cv": cv, "seed": seed}.items() if v is not None}
+        options, run = replace(self._fit.record.options, **given), Run.checked(n_jobs, progress)
+        times = horizons_for(times, self.horizons, rivals)
+        return cross_validate(self._fit, training, by, rivals, times, options, run)
 
     def compare_cox(
         self,
@@ -269,6 +351,7 @@ class Fit(Printable):
         *,
         times: Any = None,
         cv: int = 5,
+        basis: str = "external",
         weights: str | None = None,
         n_jobs: int = 1,
         progress: bool | None = None,
@@ -285,8 +368,8 @@ class Fit(Printable):
         cv : int
             Without `new`, the cost of simplifying comes from this many folds of the whole
             procedure; 0 leaves it out.
-        weights : str, optional
-            The column of `new` with its sampling weights.
+        basis, weights : str, optional
+            Of `new`, as for `validate`.
         n_jobs, progress
             As for `fit_ics`.
 
@@ -296,8 +379,12 @@ class Fit(Printable):
         """
         training, run = self._training("compare_cox"), Run.checked(n_jobs, progress)
         folds = 0 if cv == 0 else checks.whole("cv", cv, 2, 1000)
-        tables = () if new is None else as_tables(new)
-        return compare(self._fit, training, tables, weights, self._horizons(times), folds, run)
+        patients = None
+        if new is not None:
+            patients, basis = self._read(new, self._fit.options_for_new(weights), None, basis)
+        return compare(
+            self._fit, training.sample, patients, basis, self._horizons(times), folds, run
+        )
 
     def bootstrap(
         self,
@@ -322,7 +409,7 @@ class Fit(Printable):
         -------
         Bootstrap
         """
-        sample, run = self._training("bootstrap"), Run.checked(n_jobs, progress)
+        sample, run = self._training("bootstrap").sample, Run.checked(n_jobs, progress)
         seed = self._fit.record.options.seed if seed is None else checks.whole("seed", seed, 0)
         return bootstrap(self._fit, sample, checks.whole("n", n, 1, limits.REFITS), seed, run)
 
@@ -350,38 +437,57 @@ class Fit(Printable):
         """
         horizons = self.horizons if horizons is None else horizons
         options = replace(self._fit.options_for_new(weights), horizons=horizons)
-        sample = self._fit.read(as_tables(new), options, outcome).without_empty_levels()
-        return replace(self, _fit=recalibrated(self._fit, sample, options), _rows=sample)
+        patients, _ = self._read(new, options, outcome)
+        patients = replace(patients, sample=patients.sample.without_empty_levels()).kept()
+        return replace(self, _fit=recalibrated(self._fit, patients.sample, options), _rows=patients)
 
-    def plot_survival(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
-        """Fig. 8: the smooth curves over Kaplan-Meier steps.
+    def plot_survival(
+        self,
+        new: Any = None,
+        *,
+        until: float | None = None,
+        bands: bool | None = None,
+        ax: "Axes | None" = None,
+    ) -> Axes:
+        """Fig. 8: the smooth curves over Kaplan-Meier steps, dotted where few remain at risk.
 
         Parameters
         ----------
         new : table, optional
             By default, the training data.
+        until : float, optional
+            Where the plot ends. By default, where a twentieth of the patients remain.
+        bands : bool, optional
+            Whether the steps have 95% bands. By default they do, or with over four groups bars.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        return self._plot(new, View(rising=False), ax)
+        return self._plot(new, View.checked(False, until, bands), ax)
 
-    def plot_incidence(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
+    def plot_incidence(
+        self,
+        new: Any = None,
+        *,
+        until: float | None = None,
+        bands: bool | None = None,
+        ax: "Axes | None" = None,
+    ) -> Axes:
         """The smooth curves of cumulative incidence over the observed steps.
 
         Parameters
         ----------
-        new : table, optional
-            By default, the training data.
+        new, until, bands
+            As for `plot_survival`.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        return self._plot(new, View(rising=True), ax)
+        return self._plot(new, View.checked(True, until, bands), ax)
 
     def plot_calibration(self, new: Any = None, *, ax: "Axes | None" = None) -> Axes:
         """Fig. 9: predicted against observed risk of the groups at each horizon.
@@ -398,7 +504,7 @@ class Fit(Printable):
         """
         from survscore.report.plots.calibration import plot_group_calibration
 
-        overlay, basis = overlay_of(self._fit.model, None if new is None else self._read(new))
+        overlay, basis = self._overlay(new)
         scale = Scale.of(self._fit.labels, overlay.tables[0])
         return plot_group_calibration(group_calibration(self._fit.model, overlay), scale, basis, ax)
 
@@ -449,7 +555,7 @@ class Fit(Printable):
         ----------
         path : str or Path
             Ending in .html or .docx.
-        validation : table or Validation, optional
+        validation : table, Validation or CrossValidation, or a list of such results, optional
         bootstrap : int or Bootstrap, optional
         comparison : bool or Comparison
             True compares with Cox if the training rows are at hand, also on a `validation` table.
@@ -460,8 +566,9 @@ class Fit(Printable):
         Path
         """
         write = writer_for(path)
-        table = None if isinstance(validation, Validation) else validation
-        validated = validation if table is None else self.validate(table)
+        validated = results_in(validation, Validation | CrossValidation)
+        table = None if validated else validation
+        validated = validated or ([] if table is None else [self.validate(table)])
         compared: Any = comparison or None
         if comparison is True:
             compared = None if self._rows is None else self.compare_cox(table, cv=0)
@@ -469,7 +576,7 @@ class Fit(Printable):
             raise SurvscoreError("comparison must be True, False or the result of compare_cox().")
         if not isinstance(bootstrap, Bootstrap | None):
             bootstrap = self.bootstrap(bootstrap)
-        overlay, _ = overlay_of(self._fit.model, self._rows)
+        overlay, _ = self._overlay(None)
         document = Document(self._fit, overlay, self._pictures(), compared, validated, bootstrap)
         return write_atomically(
             path, write(str(title or wording.title(self._fit)), document.blocks())
@@ -488,14 +595,35 @@ class Fit(Printable):
         """
         return saved.save(self._fit, path)
 
-    def _read(self, new: Any) -> Sample:
-        return self._fit.read(as_tables(new), self._fit.options_for_new())
+    def _read(
+        self, new: Any, options: Options, outcome: str | None = None, basis: str = "external"
+    ) -> tuple[Patients, str]:
+        """Every new cohort comes through here, and is told apart from the development patients."""
+        checks.one_of("basis", basis, INDEPENDENT)
+        given = None if outcome is None else Outcome.parse(outcome)
+        patients = self._fit.read(as_tables(new), options, given)
+        return patients, basis_of(self._fit.model, self._rows, patients, basis)
+
+    def _overlay(self, new: Any) -> tuple[Overlay, str]:
+        """With its basis. A figure has no room for cautions, so they are warned of."""
+        if new is None:
+            return overlay_of(
+                self._fit.model, self._rows.sample if self._rows else None
+            ), "apparent"
+        patients, basis = self._read(new, self._fit.options_for_new())
+        for caution in patients.sample.intake.cautions:
+            if caution.grave:
+                warn(caution.text)
+        return overlay_of(self._fit.model, patients.sample), basis
 
     def _plot(self, new: Any, view: View, ax: "Axes | None") -> Axes:
         from survscore.report.plots.survival import plot_groups_survival
 
-        sample = self._rows if new is None else self._read(new)
-        return plot_groups_survival(self._fit, *overlay_of(self._fit.model, sample), view, ax)
+        cohort = self._fit.labels.cohort if new is None else ""
+        return plot_groups_survival(self._fit, *self._overlay(new), cohort, view, ax)
+
+    def _as_rival(self) -> Rival:
+        return FittedModel(self._fit, self._rows)
 
     def _times(self, times: Any) -> np.ndarray:
         """Any times, in the order given."""
@@ -505,7 +633,7 @@ class Fit(Printable):
         """A few positive times, sorted."""
         return np.array(self.horizons if times is None else checks.horizons("times", times))
 
-    def _training(self, action: str) -> Sample:
+    def _training(self, action: str) -> Patients:
         if self._rows is None:
             raise SurvscoreError(
                 f"{action}() needs the training rows, which a saved file does not hold. Give them "

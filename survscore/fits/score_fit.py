@@ -6,17 +6,22 @@ from typing import Any, cast
 
 import pandas as pd
 
-from survscore.errors import SurvscoreError
+from survscore.errors import SurvscoreError, joined, warn
 from survscore.fits.fit import Fit
+from survscore.inputs import checks
 from survscore.inputs.columns import as_table, nearest_name
 from survscore.inputs.variables import sources_of
 from survscore.model import frames
 from survscore.report import wording
 from survscore.report.blocks import Block, Picture
-from survscore.report.calculator import calculator_page
+from survscore.report.calculator import calculator_page, unlabelled
 from survscore.report.scale import Scale
+from survscore.results.bootstrap import Bootstrap
+from survscore.results.cross_validation import CrossValidation
 from survscore.results.printable import Axes
+from survscore.results.report import evidence, own, results_in
 from survscore.results.summary import Explanation
+from survscore.results.validation import Validation
 from survscore.score.points_rule import PointsRule
 from survscore.storage.files import PathLike, write_atomically
 
@@ -34,7 +39,8 @@ class ScoreFit(Fit):
         """Table 1: `variable, condition, lower, upper, levels, points, n, events`.
 
         A number matches a row when `lower <= x < upper`, and a category when it is in `levels`.
-        A row with neither is for missing values.
+        A row with neither is for missing values. For a term such as `log(bili)`, x is the term,
+        and `condition` says the same of the measured column.
         """
         return frames.points_frame(self._card, self._fit.record.cells, self._fit.labels)
 
@@ -60,7 +66,10 @@ class ScoreFit(Fit):
                 raise SurvscoreError(f"The patient has no '{name}'. Did you mean '{near}'?")
         items, totals = frames.explanation(self._card, table.assign(**absent), self._fit.labels)
         groups = tuple(sorted(set((self._fit.model.groups.assign(totals) + 1).tolist())))
-        return Explanation(self._fit, items, float(totals[0]), float(totals[-1]), groups)
+        lowest, highest = float(totals[0]), float(totals[-1])
+        return Explanation(
+            self._fit, items.drop(columns=frames.PRINTED), lowest, highest, groups, items
+        )
 
     def plot_points(self, *, ax: "Axes | None" = None) -> Axes:
         """The score as a chart of points.
@@ -77,20 +86,47 @@ class ScoreFit(Fit):
 
         return plot_points(self._card, Scale.of_fit(self._fit), ax)
 
-    def calculator(self, path: PathLike, *, title: str | None = None) -> Path:
+    def calculator(
+        self,
+        path: PathLike,
+        *,
+        title: str | None = None,
+        by: str = "points",
+        validation: Any = None,
+    ) -> Path:
         """Write one HTML page that scores a patient offline. It holds no patient rows.
+
+        It warns if `with_labels` has not named the outcome, the unit of time and the inputs' units.
 
         Parameters
         ----------
         path : str or Path
         title : str, optional
+        by : {"points", "group"}
+            The risk for the patient's own total with its interval, or their group's curve.
+        validation : Validation, CrossValidation or Bootstrap, or a list of them, optional
+            The evidence that the page quotes. Without any, it says that it is not validated.
 
         Returns
         -------
         Path
         """
-        page = calculator_page(self._fit, self._card, str(title or wording.title(self._fit)))
-        return write_atomically(path, page)
+        by, fit = checks.one_of("by", by, ["points", "group"]), self._fit
+        studies = results_in(validation, Validation | CrossValidation | Bootstrap)
+        if validation is not None and not studies:
+            raise SurvscoreError(
+                "validation must be what validate(), cross_validate() or bootstrap() returned."
+            )
+        validated = evidence([own(fit, study) for study in studies])
+        page = calculator_page(fit, self._card, str(title or wording.title(fit)), by, validated)
+        written = write_atomically(path, page)
+        if lacking := unlabelled(fit, self._card):
+            warn(
+                f"The calculator can be misread without {joined(lacking)}. Give them in "
+                f"with_labels()."
+            )
+        return written
 
     def _pictures(self) -> list[Block]:
-        return [Picture("The points of each row.", self.plot_points, rows=True)]
+        caption = f"The points of each row of the score{self._fit.labels.for_event}"
+        return [Picture(caption, self.plot_points, rows=True)]

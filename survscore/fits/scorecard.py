@@ -8,39 +8,46 @@ import numpy as np
 import pandas as pd
 
 from survscore.curves.family import default_horizons
+from survscore.errors import listed, warn
+from survscore.fits.contender import Contender, horizons_for, rivals_of
 from survscore.inputs import checks
 from survscore.inputs.columns import as_table, as_tables
 from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
-from survscore.inputs.study import Study
+from survscore.intervals.text import number_text
 from survscore.model import frames
-from survscore.model.cohorts import read_cohort
+from survscore.model.basis import INDEPENDENT
 from survscore.model.labels import Labels
 from survscore.model.record import LabelledRule
 from survscore.report.blocks import Block
 from survscore.report.scale import Scale
 from survscore.report.tables import score as score_tables
-from survscore.results.printable import Axes, Printable
+from survscore.results.printable import Axes
 from survscore.results.validation import CardValidation
 from survscore.score.points_rule import PointsRule
-from survscore.score.typed import card_from_frame, with_sources
+from survscore.score.published import PublishedRisks, figure_columns
+from survscore.score.typed import card_from_frame
 from survscore.storage import saved
 from survscore.storage.files import PathLike
 from survscore.studies import validation
+from survscore.studies.rivals import PublishedScore, Rival
 
 
 @dataclass(frozen=True, repr=False)
-class Scorecard(Printable):
+class Scorecard(Contender):
     """A point score without a cohort. `fit_groups(..., score=card)` gives it groups and curves.
 
-    Tables: "points".
+    Tables: "points", and with published risks "risk".
     """
 
     _card: PointsRule
     _labels: Labels
+    _risks: PublishedRisks | None = None
 
     @classmethod
-    def from_frame(cls, table: Any, *, direction: str = "risk", counts: Any = ()) -> "Scorecard":
+    def from_frame(
+        cls, table: Any, *, direction: str = "risk", counts: Any = (), risks: Any = None
+    ) -> "Scorecard":
         """Take a typed-in table, and refuse it if its rows leave gaps or overlap.
 
         Parameters
@@ -52,6 +59,9 @@ class Scorecard(Printable):
             What more points mean.
         counts : list of str
             Variables that are counts, whose rows then read "2-3".
+        risks : DataFrame or dict, optional
+            The published figures: totals in `points`, or ranges in `min_points` and `max_points`,
+            with a column such as `risk_5` or `survival_5` for each horizon.
 
         Returns
         -------
@@ -66,7 +76,15 @@ class Scorecard(Printable):
         """
         direction = checks.one_of("direction", direction, ["risk", "survival"])
         counted = [counts] if isinstance(counts, str) else list(() if counts is None else counts)
-        return cls(card_from_frame(as_table(table), direction, counted), Labels())
+        card = card_from_frame(as_table(table), direction, counted)
+        if unused := list(figure_columns(as_table(table))):
+            warn(
+                f"{listed(unused)} is not used: these rows are items, and a risk belongs to a "
+                f"total. Give a table of risk by total as risks=."
+            )
+        if risks is None:
+            return cls(card, Labels())
+        return cls(card, Labels(), PublishedRisks.from_frame(as_table(risks), card.risk_sign))
 
     @property
     def points(self) -> pd.DataFrame:
@@ -83,12 +101,15 @@ class Scorecard(Printable):
         Returns
         -------
         DataFrame
-            `points`, under `new`'s index.
+            `points` and any published `risk_<time>`, under `new`'s index.
         """
-        table = as_table(new)
-        return pd.DataFrame(
-            {"points": frames.index_column(self._card, table)[1]}, table.index.copy()
-        )
+        table, risks = as_table(new), self._risks
+        total, shown = frames.index_column(self._card, table)
+        columns = {"points": shown}
+        if risks is not None:
+            figures = zip(risks.times, risks.of(total, np.array(risks.times)).T, strict=True)
+            columns |= {f"risk_{number_text(time)}": risk for time, risk in figures}
+        return pd.DataFrame(columns, table.index.copy())
 
     def validate(
         self,
@@ -96,20 +117,24 @@ class Scorecard(Printable):
         times: Any = None,
         *,
         outcome: str,
+        against: Any = None,
+        subgroups: Any = None,
+        basis: str = "external",
+        cohort: str = "",
         weights: str | None = None,
         missing: str = "drop",
         imputations: int = 20,
     ) -> CardValidation:
-        """How well the totals order a cohort. Points alone have no calibration to judge.
+        """How well the totals order a cohort, and how well any published risks hold in it.
 
         Parameters
         ----------
         new : table
         times : float or list, optional
-            By default, two round times.
+            By default, those of the published risks, or else two round times.
         outcome : str
             Such as "Surv(time, status)".
-        weights, missing, imputations
+        against, subgroups, basis, cohort, weights, missing, imputations
             As for `Fit.validate`.
 
         Returns
@@ -117,16 +142,16 @@ class Scorecard(Printable):
         CardValidation
         """
         checks.one_of("missing", missing, ["drop", "raise", "impute"])
-        options = Options(weights=weights, missing=missing, imputations=imputations)
-        tables = as_tables(new)
-        card = with_sources(self._card, tables[0])
-        sample = read_cohort(
-            card.variables, card.needed, Outcome.parse(outcome), tables, options, Study()
+        checks.one_of("basis", basis, INDEPENDENT)
+        options, rivals = (
+            Options(weights=weights, missing=missing, imputations=imputations),
+            rivals_of(against),
         )
-        if times is None:
-            times = default_horizons(sample.follow_up, np.inf)
-        times = np.array(checks.horizons("times", times))
-        return validation.of_card(self._card, self._labels, sample, times)
+        patients = self._score.read(as_tables(new), options, Outcome.parse(outcome))
+        usual = self._as_rival().horizons or default_horizons(patients.sample.follow_up, np.inf)
+        times, names = horizons_for(times, usual, rivals), checks.texts("subgroups", subgroups)
+        request = validation.Request(patients, times, basis, names, rivals, str(cohort))
+        return validation.of_card(self._score, request)
 
     def with_labels(
         self,
@@ -135,21 +160,24 @@ class Scorecard(Printable):
         units: Any = None,
         levels: Any = None,
         time: str | None = None,
+        event: str | None = None,
+        competing: str | None = None,
+        ranges: Any = None,
     ) -> "Scorecard":
         """Use your own words in tables and figures.
 
         Parameters
         ----------
-        variables, units, levels, time
+        variables, units, levels, time, event, competing, ranges
             As for `Fit.with_labels`.
 
         Returns
         -------
         Scorecard
         """
-        return replace(
-            self, _labels=self._labels.updated(self._card.variables, variables, units, levels, time)
-        )
+        known = self._card.variables
+        labels = self._labels.updated(known, variables, units, levels).with_ranges(known, ranges)
+        return replace(self, _labels=labels.named(time=time, event=event, competing=competing))
 
     def plot_points(self, *, ax: "Axes | None" = None) -> Axes:
         """The score as a chart of points.
@@ -177,7 +205,15 @@ class Scorecard(Printable):
         -------
         Path
         """
-        return saved.save(LabelledRule(self._card, self._labels), path)
+        return saved.save(self._score, path)
+
+    @property
+    def _score(self) -> LabelledRule:
+        return LabelledRule(self._card, self._labels, self._risks)
+
+    def _as_rival(self) -> Rival:
+        return PublishedScore(self._score)
 
     def _blocks(self) -> list[Block]:
-        return [score_tables.points(self._card, None, Scale(self._labels))]
+        blocks: list[Block] = [score_tables.points(self._card, None, Scale(self._labels))]
+        return blocks + ([score_tables.published(self._risks, self._labels)] if self._risks else [])

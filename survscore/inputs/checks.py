@@ -10,7 +10,7 @@ import pandas as pd
 
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs import limits
-from survscore.inputs.columns import Column, find_column, level_key, read_column
+from survscore.inputs.columns import Column, level_key
 from survscore.inputs.outcome import checked_times, vector
 
 
@@ -82,13 +82,22 @@ def few_levels(column: Column, most: int = limits.LEVELS) -> Column:
     return Column(column.name, column.kind, column.codes_in(seen), seen)
 
 
-def subgroup_columns(table: pd.DataFrame, names: Any) -> list[Column]:
-    if getattr(names, "ndim", 0) and not isinstance(names, pd.Index):
+def risks(column: Column) -> np.ndarray:
+    """Probabilities, some of which may be missing."""
+    values = column.numbers()
+    if (wrong := (values < 0) | (values > 1)).any():
         raise SurvscoreError(
-            "subgroups takes the names of columns, such as 'sex', not their values."
+            f"'{column.name}' must hold probabilities from 0 to 1, but has "
+            f"{listed(values[wrong].tolist(), 3)}. Divide percentages by 100."
         )
-    names = [] if names is None else [str(name) for name in each("subgroups", names)]
-    return [few_levels(read_column(find_column(table, name), name)) for name in names]
+    return values
+
+
+def texts(name: str, value: Any) -> list[str]:
+    """The names of one column or several."""
+    if getattr(value, "ndim", 0) and not isinstance(value, pd.Index):
+        raise SurvscoreError(f"{name} takes the names of columns, such as 'sex', not their values.")
+    return [] if value is None else [str(entry) for entry in each(name, value)]
 
 
 def ordered_groups(column: Column) -> Column:

@@ -19,12 +19,18 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "exp": np.exp,
     "sqrt": np.sqrt,
     "abs": np.abs,
-    "floor": np.floor,
-    "ceiling": np.ceil,
+    "floor": lambda x: np.floor(as_by_hand(x)),
+    "ceiling": lambda x: np.ceil(as_by_hand(x)),
     "pmin": np.minimum,
     "pmax": np.maximum,
 }
-_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_ARITHMETIC: dict[str, Callable[..., np.ndarray]] = {
+    "+": lambda a, b: _sum(a, b),
+    "-": lambda a, b: _sum(a, -b),
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+}
 _COMPARE = dict(
     zip(
         COMPARISONS,
@@ -127,9 +133,17 @@ def absent_levels(node: Node, columns: Mapping[str, Column]) -> Iterator[Caution
 
 def as_by_hand(values: np.ndarray) -> np.ndarray:
     """Twelve significant digits, so that 0.7 + 0.1 meets a threshold of 0.8."""
-    size = np.where(np.isfinite(values) & (np.abs(values) > 1e-10), np.abs(values), 1.0)
-    scale = 10.0 ** np.maximum(11 - np.floor(np.log10(size)), 0)
-    return np.round(values * scale) / scale
+    size = np.where(np.isfinite(values) & (values != 0), np.abs(values), 1.0)
+    power = np.clip(11 - np.floor(np.log10(size)), 0, 23)
+    rounded = np.where(power > 0, np.round(values * 10.0**power) / 10.0**power, values)
+    if (tiny := power > 22).any():  # no greater power of ten is exact
+        rounded[tiny] = [float(f"{value:.12g}") for value in values[tiny]]
+    return rounded
+
+
+def _sum(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Terms that cancel in twelve digits leave nothing."""
+    return np.where(np.abs(a + b) < 1e-12 * np.abs(a), 0.0, a + b)
 
 
 def _calculated(node: Node, function: Callable[..., np.ndarray], args: list[Column]) -> Column:

@@ -7,8 +7,9 @@ import numpy as np
 from survscore.errors import SurvscoreError
 from survscore.inputs.columns import Column
 from survscore.inputs.expressions import as_by_hand, evaluate, function_name, names_in
-from survscore.inputs.syntax import Node
-from survscore.inputs.variables import Domain
+from survscore.inputs.syntax import Node, parse
+from survscore.inputs.variables import Domain, Variable
+from survscore.intervals.thresholds import roundest
 
 _RISING = ("I", "log", "log2", "log10", "log1p", "exp", "sqrt", "floor", "ceiling")
 
@@ -35,6 +36,26 @@ class Monotone:
             return None
         return cls(node, names[0], way, domain.low, domain.high) if way else None
 
+    @classmethod
+    def behind(cls, variable: Variable) -> "Monotone | None":
+        """For a variable that transforms one measured column, such as `log(bili)`."""
+        node = parse(variable.expression)
+        if node.kind == "name" or not variable.is_number:
+            return None
+        return cls.of(node, {source.name: source.domain for source in variable.sources})
+
+    def roundest(self, low: np.ndarray, target: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """In each window (low, high], the threshold that is roundest in the measured unit."""
+        ends = self.way * self.measured(np.concatenate([low, target, high]))
+        found = self(self.way * roundest(*np.split(ends, 3)))
+        return np.where((found > low) & (found <= high), found, high)
+
+    def measured(self, thresholds: np.ndarray) -> np.ndarray:
+        """The `crossings` without the noise in their last digits."""
+        crossings = self.crossings(thresholds)
+        crossings[np.abs(crossings) < 1e-11 * (self.high - self.low)] = 0
+        return np.array([float(f"{value:.10g}") for value in crossings]) + 0.0
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return as_by_hand(_at(self.node, self.column, values))
 
@@ -42,7 +63,7 @@ class Monotone:
         """For each threshold, the last value at which `node` still meets it, by bisection."""
         ends = (self.high, self.low)[:: self.way]
         meets, fails = (np.full(len(thresholds), end) for end in ends)
-        for _ in range(100):
+        for _ in range(64):
             middle = (meets + fails) / 2
             met = self(middle) >= thresholds
             meets, fails = np.where(met, middle, meets), np.where(met, fails, middle)

@@ -9,9 +9,9 @@ import pandas as pd
 from survscore.caution import Caution, note, sentences
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs import screening
-from survscore.inputs.columns import Column
+from survscore.inputs.columns import Column, find_column, read_column
 from survscore.inputs.expressions import absent_levels, names_in
-from survscore.inputs.formula import Factor, Formula
+from survscore.inputs.formula import Factor, Formula, read_factor
 from survscore.inputs.ordering import in_content_order
 from survscore.inputs.outcome import Outcome, Reading
 from survscore.inputs.sample import Intake, Sample
@@ -172,6 +172,17 @@ def replay_sample(
     intake = rows.intake(f"{outcome.text} ~ {' + '.join(terms) or 1}", variables)
     to_impute = {k: c.values[rows.keep] for k, c in columns.items() if missing == "impute"}
     return rows.sample(intake, {k: v[rows.keep] for k, v in values.items()}, to_impute)
+
+
+def column_of(text: str, table: pd.DataFrame) -> Column:
+    """A column by its name, or a term as a formula has it, such as `I(age >= 70)`."""
+    if text in map(str, table.columns) or not set(text) & set("(<>=!`-"):
+        return read_column(find_column(table, text), text)
+    node = parse(text)
+    factor = read_factor(node)
+    column = _predictor(factor, raw_columns([factor.expression], table), len(table))
+    bare = (node.kind, node.value) == ("call", "I")
+    return replace(column, name=node.args[0].text) if bare else column
 
 
 def _learned_rows(

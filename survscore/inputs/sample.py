@@ -1,11 +1,14 @@
 """The checked sample that every method starts from."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from survscore.caution import Caution
+from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.study import Study
 from survscore.inputs.variables import Values, Variable
@@ -29,6 +32,12 @@ class Intake:
     cautions: tuple[Caution, ...]
     study: Study = field(default_factory=Study)
     n_weightless: int = 0
+
+    @property
+    def n_parameters(self) -> int:
+        """What the candidates would take in a regression: one for a number or a contrast."""
+        sizes = {v.name: max(len(v.domain.levels) - 1, 1) for v in self.variables}
+        return sum(math.prod(sizes[name] for name in term) for term in self.terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,3 +131,16 @@ class Sample:
         finite = np.nan_to_num(np.clip(np.column_stack(columns), -1e30, 1e30) + 0.0, nan=-1.5)
         rows = np.ascontiguousarray(finite, dtype="<f4").view(f"S{4 * len(columns)}")
         return hashlib.sha256(np.sort(rows.ravel()).tobytes()).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Patients:
+    """A sample with the table, or completed tables, that it was read from, and how it was read."""
+
+    sample: Sample
+    tables: tuple[pd.DataFrame, ...]
+    options: Options
+
+    def kept(self) -> "Patients":
+        """With its own copy of the tables, which the user may go on to change."""
+        return replace(self, tables=tuple(table.copy() for table in self.tables))

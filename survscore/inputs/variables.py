@@ -13,17 +13,22 @@ from survscore.inputs.syntax import parse
 
 #: Each variable's values by name: numbers, or positions in its levels; NaN where missing.
 Values = dict[str, np.ndarray]
+_SCALE = 12  # the most values of a number that is a scale, such as Karnofsky's
 
 
 @dataclass(frozen=True)
 class Domain:
-    """The values that a column or variable took: its levels, or else its range."""
+    """The values that a column or variable took: its levels, or else its range.
+
+    A number with only a few `values` keeps them, so that they can be labelled as a scale.
+    """
 
     kind: Kind
     levels: tuple[Level, ...] = ()
     low: float = -np.inf
     high: float = np.inf
     whole: bool = False
+    values: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, column: Column) -> "Domain":
@@ -34,8 +39,14 @@ class Domain:
         values = column.values[~np.isnan(column.values)]
         if not len(values):
             return cls("number")
-        whole = bool((values == np.round(values)).all())
-        return cls("number", (), float(values.min()), float(values.max()), whole)
+        whole, distinct = bool((values == np.round(values)).all()), pd.unique(values)
+        few = tuple(sorted(distinct.tolist())) if len(distinct) <= _SCALE else ()
+        return cls("number", (), float(values.min()), float(values.max()), whole, few)
+
+    def widened(self, spans: float) -> tuple[float, float]:
+        """The range with so many times its span on either side. What was never negative is not."""
+        margin = spans * (self.high - self.low)
+        return max(self.low - margin, 0.0 if self.low >= 0 else -np.inf), self.high + margin
 
     @property
     def codes(self) -> tuple[int, ...]:

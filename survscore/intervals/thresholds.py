@@ -1,7 +1,11 @@
 """Candidate thresholds: round numbers near the quantiles of a variable."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+#: Like `roundest`, perhaps in another unit.
+Rounder = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _LADDER = np.array([10.0, 5.0, 2.0])
 
 
@@ -24,7 +28,9 @@ def roundest(low: np.ndarray, target: np.ndarray, high: np.ndarray) -> np.ndarra
     return np.where(fits.any(axis=1) & (chosen > low) & (chosen <= high), chosen, high)
 
 
-def candidate_thresholds(values: np.ndarray, parts: int, least: int) -> np.ndarray:
+def candidate_thresholds(
+    values: np.ndarray, parts: int, least: int, rounded: Rounder = roundest
+) -> np.ndarray:
     """Sorted thresholds that split finite `values` into about `parts` equal parts.
 
     A value belongs above a threshold that it equals. Each threshold leaves at least `least` values
@@ -39,11 +45,11 @@ def candidate_thresholds(values: np.ndarray, parts: int, least: int) -> np.ndarr
         low, high = distinct[gaps], distinct[gaps + 1]
         # A recorded value is its own best name, unless it has many digits, like a third.
         short = np.array([value.is_integer() or len(f"{value:.15g}") <= 6 for value in high])
-        return high if short.all() else np.where(short, high, roundest(low, high, high))
+        return high if short.all() else np.where(short, high, rounded(low, high, high))
     position = below[gaps] * parts / len(values)
     part = np.clip(np.round(position), 1, parts - 1)
     starts = np.flatnonzero(np.diff(part, prepend=0))
     stops = np.append(starts[1:], len(gaps)) - 1
     centre = np.clip(np.searchsorted(position, part[starts]), starts, stops)
     low, high = distinct[gaps[starts]], distinct[gaps[stops] + 1]
-    return roundest(low, distinct[gaps[centre] + 1], high)
+    return rounded(low, distinct[gaps[centre] + 1], high)

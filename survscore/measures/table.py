@@ -1,6 +1,6 @@
 """Every measure of a set of predictions. To add one, add a row to `MEASURES`.
 
-Validation, subgroups, the bootstrap and the printed tables all read that table.
+Validation, subgroups, rivals, centres, the bootstrap and the printed tables all read that table.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,10 +12,14 @@ import numpy as np
 import pandas as pd
 
 from survscore.measures import calibration, discrimination
+from survscore.measures.forecast import Forecast
 from survscore.measures.pooling import LOG, LOGIT, PLAIN, Transform, pooled
 from survscore.survival.estimate import Estimate
 from survscore.survival.follow_up import FollowUp
 from survscore.survival.horizon import Horizon
+
+#: A measure's value with each row's influence on it, or the reason that it has none.
+Terms = tuple[float, np.ndarray] | str
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,8 @@ class Predictions:
 class Measure:
     """A `label` with a place for the horizon marks a measure that is taken at each.
 
-    It is pooled on its `scale`, over imputed tables or centres.
+    It is pooled on its `scale` over imputed tables, and over centres unless it is an `unsigned`
+    error. With `terms`, it is compared with a rival's.
     """
 
     name: str
@@ -57,7 +62,9 @@ class Measure:
     needs_risk: bool = False
     in_bootstrap: bool = True
     in_subgroups: bool = False
+    unsigned: bool = False
     scale: Transform = PLAIN
+    terms: Callable[[Predictions], Terms] | None = None
 
     @property
     def timed(self) -> bool:
@@ -83,6 +90,20 @@ def _auc(said: Predictions) -> Estimate:
     return discrimination.auc(said.horizon, said.order)
 
 
+def _harrell_terms(said: Predictions) -> Terms:
+    c = said.follow_up.pairs.concordance(said.order)
+    return discrimination.NO_PAIRS if np.isnan(c.estimate) else c
+
+
+def _auc_terms(said: Predictions) -> Terms:
+    return said.horizon.obstacle(said.order) or discrimination.auc_terms(said.horizon, said.order)
+
+
+def _brier_terms(said: Predictions) -> Terms:
+    obstacle = said.horizon.obstacle(said.risk, both=False)
+    return obstacle or calibration.brier_terms(said.horizon, said.risk)
+
+
 def _of_risk(
     name: str, label: str, function: Callable[[Horizon, np.ndarray], Estimate], **flags: Any
 ) -> Measure:
@@ -90,15 +111,24 @@ def _of_risk(
 
 
 def _gap(name: str, label: str) -> Measure:
-    return Measure(name, label, lambda said: said.gaps[name], needs_risk=True, in_bootstrap=False)
+    return Measure(
+        name,
+        label,
+        lambda said: said.gaps[name],
+        needs_risk=True,
+        in_bootstrap=False,
+        unsigned=True,
+    )
 
 
 MEASURES = (
-    Measure("harrell_c", "Harrell's C", _harrell_c, in_subgroups=True, scale=LOGIT),
+    Measure(
+        "harrell_c", "Harrell's C", _harrell_c, in_subgroups=True, scale=LOGIT, terms=_harrell_terms
+    ),
     Measure("royston_d", "Royston's D", _royston_d, in_bootstrap=False),
     Measure("uno_c", "Uno's C to {at}", _uno_c, scale=LOGIT),
-    Measure("auc", "AUC at {at}", _auc, scale=LOGIT),
-    _of_risk("brier", "Brier score at {at}", calibration.brier),
+    Measure("auc", "AUC at {at}", _auc, scale=LOGIT, terms=_auc_terms),
+    _of_risk("brier", "Brier score at {at}", calibration.brier, terms=_brier_terms),
     _of_risk(
         "scaled_brier", "Scaled Brier score at {at}", calibration.scaled_brier, in_subgroups=True
     ),
@@ -141,3 +171,20 @@ def measured(
                     {"metric": measure.name, "time": at, **asdict(pooled(found, measure.scale))}
                 )
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def measured_in_part(
+    follow_up: FollowUp,
+    times: np.ndarray,
+    said: Forecast,
+    fewest_events: int,
+    measures: Sequence[Measure] = MEASURES,
+) -> pd.DataFrame:
+    """For a subgroup or a centre, where a handful of patients would give a perfect figure."""
+    risk = said.risk if said.has_risk.any() else None
+    frame = measured(follow_up, times, said.order, risk, measures)
+    frame.loc[frame["se"] < 1e-9, ["lower", "upper", "se"]] = np.nan
+    if follow_up.n_events < fewest_events:
+        frame[["estimate", "lower", "upper", "se"]] = np.nan
+        frame["note"] = f"fewer than {fewest_events} events"
+    return frame

@@ -1,30 +1,89 @@
-"""Whether a cohort is new to a model."""
+"""Whether a cohort is new to a model, and so what its figures may be called."""
 
 import numpy as np
+import pandas as pd
+import scipy
 
-from survscore.inputs.sample import Sample
+from survscore.inputs.columns import find_column
+from survscore.inputs.sample import Patients, Sample
 from survscore.model.model import Model, Origin
 
+#: What a user may call a cohort that shares no patient with the development cohort.
+INDEPENDENT = ("external", "temporal", "split")
 #: Event times identify patients only if there are this many different ones.
 _DISTINCT_TIMES = 20
+#: Matching rows are shared patients if twice the chance rate would give as many this seldom.
+_SELDOM = 0.001
+_COLUMNS = 50  # more would identify a patient no better
+_PLAIN = ("string", "integer", "floating", "boolean", "categorical")
 
 
-def basis_of(model: Model, sample: Sample) -> str:
-    index = model.rule.index(sample)
-    return "apparent" if any(_holds(sample, index, o) for o in model.origins) else "external"
+def basis_of(
+    model: Model, training: Patients | None, new: Patients, called: str = "external"
+) -> str:
+    """`called`, unless the patients are mostly ("apparent") or partly ("overlapping") known."""
+    index = model.rule.index(new.sample)
+    if any(_holds(new.sample, index, origin) for origin in model.origins):
+        return "apparent"
+    shared = 0 if training is None else _shared(training, new)
+    return "apparent" if shared >= new.sample.n / 2 else "overlapping" if shared else called
+
+
+def _shared(training: Patients, new: Patients) -> float:
+    """About how many patients are in both, by their outcome and predictors or by whole rows."""
+    old, here = training.sample.as_observed(), new.sample.as_observed()
+    pairs = [(old.follow_up.time, here.follow_up.time)]
+    pairs += [(old.follow_up.status, here.follow_up.status)]
+    pairs += [(old.values[name], values) for name, values in here.values.items()]
+    # Single precision lets a row survive a trip through a CSV file.
+    narrow = [
+        np.concatenate(pair).clip(-1e30, 1e30).astype(np.float32) for pair in pairs[:_COLUMNS]
+    ]
+    wide = list(narrow)
+    tables = training.tables[0], new.tables[0]
+    first, second = ({str(c) for c in t.columns[~t.columns.duplicated(keep=False)]} for t in tables)
+    for name in sorted(first & second)[:_COLUMNS]:
+        parts = (
+            find_column(tables[0], name).iloc[old.row],
+            find_column(tables[1], name).iloc[here.row],
+        )
+        if all(pd.api.types.infer_dtype(part) in _PLAIN for part in parts):
+            wide.append(np.concatenate([part.to_numpy() for part in parts]))
+    return max(_matches(columns, len(old)) for columns in (narrow, wide))
+
+
+def _matches(columns: list[np.ndarray], n_old: int) -> float:
+    """Each column has the `n_old` training rows first. Only rows unique among those can tell.
+
+    A stranger matches one of them by chance about as often as a training row has exactly one twin
+    (Good and Turing).
+    """
+    key = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        key = pd.factorize(key * len(key) + codes)[0]
+    old, new = (np.bincount(part, minlength=key.max() + 1) for part in np.split(key, [n_old]))
+    hits, twins = int(((old == 1) & (new > 0)).sum()), 2 * (old == 2).sum()
+    by_chance = 2 * new.sum() * (twins + 0.25) / n_old
+    if not hits or scipy.special.gammainc(hits, by_chance) > _SELDOM:
+        return 0
+    return float(new[old == 1].sum() * n_old / (old == 1).sum())
 
 
 def _holds(sample: Sample, index: np.ndarray, origin: Origin) -> bool:
-    """Recognise the patients that a model learned from by their event times, group by group."""
-    group, surplus = origin.groups.assign(index), 0
-    for g, table in enumerate(origin.tables):
-        times = sample.follow_up.take(group == g).event_times
-        found = np.searchsorted(times, table.time * (1 + 1e-9), "right")
-        found -= np.searchsorted(times, table.time * (1 - 1e-9), "left")
-        if (found < table.events).any():
+    """Recognise a whole cohort without its rows, by its event times group by group."""
+    follow_up, rows = next(sample.follow_up.tables())
+    group = origin.groups.assign(index[rows])
+    parts = [(table.time, table.events, group == g) for g, table in enumerate(origin.tables)]
+    every, position = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
+    events = np.bincount(position, np.concatenate([part[1] for part in parts])).round()
+    if sample.observed or any((part[1] % 1).any() for part in parts):  # imputation blurs the groups
+        parts = [(every, events, np.ones(len(group), dtype=bool))]
+    for times, counts, inside in parts:
+        own = follow_up.take(inside).event_times
+        found = np.searchsorted(own, times * (1 + 1e-7), "right")
+        if (found - np.searchsorted(own, times * (1 - 1e-7), "left") < counts).any():
             return False
-        surplus += len(times) - table.events.sum()
     # On a coarse time scale, any much larger cohort would cover every one of these times.
-    events = sum(table.events.sum() for table in origin.tables)
-    distinct = len(np.unique(np.concatenate([table.time for table in origin.tables])))
-    return surplus == 0 or (distinct >= _DISTINCT_TIMES and surplus <= events / 2 < distinct * 2)
+    surplus, half = follow_up.n_events - events.sum(), events.sum() / 2
+    return surplus == 0 or (len(every) >= _DISTINCT_TIMES and surplus <= half < len(every) * 2)

@@ -13,13 +13,12 @@ from survscore.errors import counted, listed
 from survscore.inputs.options import Options, ScoreOptions
 from survscore.inputs.sample import Sample
 from survscore.model.model import Model
-from survscore.rule import Rule
 from survscore.score.rare import rare_cell_cautions
 from survscore.survival.exits import FEW
 
 _FEW_EVENTS, _EVENTS_TO_VALIDATE = 50, 100
-_MANY_DROPPED = _MANY_OUTSIDE = 0.1  # shares of a cohort
-_OTHER_UNIT = 4  # median event times that differ by this factor may be in different units
+_MANY_DROPPED = 0.1  # of a cohort
+_EVENTS_PER_PARAMETER = 5  # half the old rule of ten, which itself is often too few
 #: A group is too wide if this share of its patients have a risk of their own this far from its.
 _WIDE_SHARE, _WIDE = 0.1, 0.15
 #: A level is rare up to this many patients and this share, and misjudged at this p-value.
@@ -49,6 +48,12 @@ def development_cautions(model: Model, sample: Sample, options: Options) -> Iter
     if events < _FEW_EVENTS:
         yield Caution(
             f"With only {counted(events, 'event')}, another sample could give other results."
+        )
+    parameters = sample.intake.n_parameters
+    if options.method and options.method.screens and events < _EVENTS_PER_PARAMETER * parameters:
+        yield Caution(
+            f"The cohort is too small for its candidates: {counted(events, 'event')} for "
+            f"{counted(parameters, 'parameter')}. Use fewer, and see sample_size()."
         )
     if isinstance(options.method, ScoreOptions):
         yield from rare_cell_cautions(rule, sample)
@@ -128,7 +133,16 @@ def _dropped_caution(sample: Sample) -> Iterator[Caution]:
         )
 
 
-def cohort_cautions(rule: Rule, sample: Sample) -> Iterator[Caution]:
+def basis_cautions(basis: str) -> Iterator[Caution]:
+    whom = {"apparent": "the", "overlapping": "some of the"}
+    if basis in whom:
+        yield Caution(
+            f"This cohort holds {whom[basis]} development patients, so the results are optimistic "
+            f"and no p-values are given. Use bootstrap(), cross_validate() or another cohort."
+        )
+
+
+def cohort_cautions(sample: Sample) -> Iterator[Caution]:
     yield from sample.intake.cautions
     yield from _dropped_caution(sample)
     events = sample.follow_up.n_events
@@ -137,14 +151,6 @@ def cohort_cautions(rule: Rule, sample: Sample) -> Iterator[Caution]:
             f"There are only {counted(events, 'event')}; a validation needs about "
             f"{_EVENTS_TO_VALIDATE} or more."
         )
-    for variable in rule.variables:
-        values, domain = sample.values[variable.name], variable.domain
-        outside = ((values < domain.low) | (values > domain.high)).mean()
-        if outside > _MANY_OUTSIDE:
-            yield Caution(
-                f"{outside:.0%} of the patients have '{variable.name}' outside the development "
-                f"range, {domain.low:g} to {domain.high:g}. Check its unit and coding."
-            )
 
 
 def _judged_in_part(calibration: pd.DataFrame) -> Iterator[Caution]:
@@ -158,24 +164,8 @@ def _judged_in_part(calibration: pd.DataFrame) -> Iterator[Caution]:
         )
 
 
-def validation_cautions(
-    model: Model, sample: Sample, basis: str, groups: pd.DataFrame, calibration: pd.DataFrame
-) -> Iterator[Caution]:
-    if basis == "apparent":
-        yield Caution(
-            "This cohort holds the development patients, so the results are optimistic and no "
-            "p-values are given. Use bootstrap() or another cohort."
-        )
-    yield from cohort_cautions(model.rule, sample)
-    earlier = np.concatenate(
-        [np.repeat(t.time, np.ceil(t.events).astype(int)) for t in model.curves.tables]
-    )
-    here, there = np.median(sample.follow_up.event_times), np.median(earlier)
-    if max(here, there) > _OTHER_UNIT * min(here, there):
-        yield Caution(
-            f"The median time of an event is {here:.4g} here and {there:.4g} in the "
-            f"development cohort. Check that time has the same unit."
-        )
+def group_cautions(groups: pd.DataFrame, calibration: pd.DataFrame) -> Iterator[Caution]:
+    """On a model's groups in another cohort."""
     for row in groups[groups["events"] < FEW].itertuples():
         size = f"{counted(row.n, 'patient')} and {counted(row.events, 'event')}"
         yield note(f"Group {row.group} has {f'only {size}' if row.n else 'no patients'} here.")

@@ -1,8 +1,9 @@
-"""The one way in which a cohort is read for a rule that exists already."""
+"""The one way in which a cohort is read for a rule that exists already, with all its checks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from survscore.caution import Caution, note
@@ -11,9 +12,13 @@ from survscore.inputs.completion import completed
 from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.reading import replay_sample
-from survscore.inputs.sample import Sample
+from survscore.inputs.sample import Patients, Sample
 from survscore.inputs.study import Study
 from survscore.inputs.variables import Variable
+from survscore.survival.life_table import LifeTable
+
+_MANY_OUTSIDE = 0.1  # of a cohort
+_OTHER_UNIT = 4  # median event times that differ by this factor may be in different units
 
 
 def read_cohort(
@@ -23,20 +28,53 @@ def read_cohort(
     tables: Sequence[pd.DataFrame],
     options: Options,
     study: Study,
-) -> Sample:
-    """The rows with an outcome and all that is `needed`, weighed and completed as `options` say."""
+    earlier: Sequence[LifeTable] = (),
+) -> Patients:
+    """The rows with an outcome and all that is `needed`, weighed and completed as `options` say.
+
+    `study` and the `earlier` life tables are those of the development cohort, if there was one.
+    """
     here = replace(study.possible_in(tables[0]), weights=options.weights, imputations=0)
     sample = replay_sample(outcome, variables, tables[0], needed, options.missing, here)
-    cautions = (*sample.intake.cautions, *_other_design(study, here, tables[0]))
+    cautions = (
+        *sample.intake.cautions,
+        *_other_unit(sample, earlier),
+        *_other_ranges(sample),
+        *_other_design(study, here, tables[0]),
+    )
     sample = replace(sample, intake=replace(sample.intake, cautions=cautions))
-    return completed(sample, tables, options.imputations, options.seed)
+    sample = completed(sample, tables, options.imputations, options.seed)
+    return Patients(sample, tuple(tables), options)
+
+
+def _other_unit(sample: Sample, earlier: Sequence[LifeTable]) -> Iterator[Caution]:
+    if not earlier:
+        return
+    times = np.concatenate([np.repeat(t.time, np.ceil(t.events).astype(int)) for t in earlier])
+    here, there = np.median(sample.follow_up.event_times), np.median(times)
+    if max(here, there) > _OTHER_UNIT * min(here, there):
+        yield Caution(
+            f"The median time of an event is {here:.4g} here and {there:.4g} in the development "
+            f"cohort. Check that time has the same unit."
+        )
+
+
+def _other_ranges(sample: Sample) -> Iterator[Caution]:
+    for variable in sample.variables:
+        values, domain = sample.values[variable.name], variable.domain
+        outside = ((values < domain.low) | (values > domain.high)).mean()
+        if outside > _MANY_OUTSIDE:
+            yield Caution(
+                f"{outside:.0%} of the patients have '{variable.name}' outside the development "
+                f"range, {domain.low:g} to {domain.high:g}. Check its unit and coding."
+            )
 
 
 def _other_design(before: Study, here: Study, table: pd.DataFrame) -> Iterator[Caution]:
     if before.weights in table.columns and here.weights is None:
         yield Caution(
-            f"The model was weighted by '{before.weights}', but these patients are not. If "
-            f"they were sampled too, give weights='{before.weights}'."
+            f"The model was weighted by '{before.weights}', but these patients are not. If they "
+            f"were sampled too, give weights='{before.weights}'."
         )
     if before.strata != here.strata:
         yield note(

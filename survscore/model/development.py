@@ -57,10 +57,12 @@ def describe(sample: Sample, variables: Sequence[Variable]) -> Cohort:
     for variable in variables:
         values, domain = sample.values[variable.name], variable.domain
         seen = values[~np.isnan(values)]
-        codes = domain.codes or range(len(domain.levels))
+        codes = domain.codes or domain.values or range(len(domain.levels))
         counts = tuple(int((seen == code).sum()) for code in codes)
         quartiles = (
-            np.quantile(seen, [0.25, 0.5, 0.75]).tolist() if len(seen) and not counts else []
+            np.quantile(seen, [0.25, 0.5, 0.75]).tolist()
+            if len(seen) and variable.is_number
+            else []
         )
         traits.append(Trait(variable.name, tuple(quartiles), counts, len(values) - len(seen)))
     follow_up, incomplete = sample.follow_up, np.isnan(list(sample.values.values())).any(axis=0)

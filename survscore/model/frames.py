@@ -11,9 +11,10 @@ from survscore.curves.family import Curves
 from survscore.curves.risk import RiskModel
 from survscore.errors import SurvscoreError, listed, warn
 from survscore.inputs import checks
-from survscore.inputs.columns import level_key
+from survscore.inputs.columns import as_level
 from survscore.inputs.variables import read_sources, read_values
-from survscore.intervals.text import interval_text, number_text
+from survscore.intervals.text import number_text
+from survscore.model.conditions import condition, curve_of
 from survscore.model.labels import Labels
 from survscore.model.model import Model, by_patient
 from survscore.model.record import Developed, Tally
@@ -24,6 +25,7 @@ from survscore.score.totals import possible_totals
 from survscore.survival.exits import FEW
 
 POINT_COLUMNS = ["variable", "condition", "lower", "upper", "levels", "points"]
+PRINTED = ["Variable", "Value", "Row"]
 
 
 def _figures(times: Iterable[float], survival: np.ndarray, as_risk: bool) -> dict[str, np.ndarray]:
@@ -32,21 +34,10 @@ def _figures(times: Iterable[float], survival: np.ndarray, as_risk: bool) -> dic
     return {f"{name}_{number_text(time)}": row for time, row in zip(times, values, strict=True)}
 
 
-def condition(item: Item, cells: list[int], labels: Labels) -> str:
-    """The words for the row of `item` that holds `cells`."""
-    name, domain = item.variable.name, item.variable.domain
-    if cells == [len(item.points)]:
-        return "missing"
-    if not item.variable.is_number:
-        words = [labels.level(name, domain.levels[cell]) for cell in cells]
-        return " or ".join(words)
-    lower, upper = _bounds(item, cells[0])
-    whole = item.counts
-    named = {level_key(entry.level) for entry in labels.levels.get(name, ())}
-    if domain.two_codes or (whole and len(named) > domain.high - domain.low):
-        codes = [v for v in range(int(domain.low), int(domain.high) + 1) if lower <= v < upper]
-        return " or ".join(labels.level(name, code) for code in codes)
-    return interval_text(lower, upper, whole=whole, first=0 if domain.low == 0 else -np.inf)
+def _beside_term(item: Item, cells: list[int], labels: Labels) -> str:
+    """A DataFrame names the term, such as `log(bili)`, so its condition names what was measured."""
+    curve, words = curve_of(item.variable, item.thresholds), condition(item, cells, labels)
+    return f"{curve.column} {words}" if curve and cells[0] < len(item.points) else words
 
 
 def _bounds(item: Item, cell: int) -> tuple[float, float]:
@@ -60,7 +51,7 @@ def _rows(item: Item, labels: Labels) -> Iterator[tuple[list[int], list[Any]]]:
         bounds = _bounds(item, cells[0]) if real and item.variable.is_number else (np.nan, np.nan)
         known = item.variable.domain.levels
         levels = tuple(known[cell] for cell in cells) if real and known else None
-        words = condition(item, cells, labels)
+        words = _beside_term(item, cells, labels)
         yield cells, [item.variable.name, words, *bounds, levels, item.choices[cells[0]]]
 
 
@@ -203,7 +194,10 @@ def _risks(fit: Developed, risk: RiskModel, tally: Tally, times: np.ndarray) -> 
 def explanation(
     card: PointsRule, row: pd.DataFrame, labels: Labels
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """One patient's items, and the totals that are still possible given what is missing."""
+    """One patient's items, and the totals that are still possible given what is missing.
+
+    The `PRINTED` columns have each item as the card shows it.
+    """
     values, rows, open_items, total = read_values(card.variables, row), [], [], 0.0
     known = {k: c.values[0] for k, c in read_sources(card.variables, row, quietly=True).items()}
     for item in card.items:
@@ -214,11 +208,19 @@ def explanation(
         if not item.variable.is_number and not np.isnan(shown):
             shown = item.variable.domain.levels[cell]
         span = (min(item.points), max(item.points)) if np.isnan(points) else (points, points)
-        rows.append([item.variable.name, shown, condition(item, cells, labels), points, *span])
+        rows.append([item.variable.name, shown, _beside_term(item, cells, labels), points, *span])
+        curve = curve_of(item.variable, item.thresholds)
+        name, given = (curve.column, known[curve.column]) if curve else (item.variable.name, shown)
+        text = "missing" if pd.isna(given) else labels.level(name, as_level(given))
+        rows[-1] += [
+            labels.variable(name),
+            text,
+            "" if np.isnan(points) else condition(item, cells, labels),
+        ]
         open_items += [item] if np.isnan(points) else []
         total += np.nan_to_num(points)
     columns = ["variable", "value", "condition", "points", "min_points", "max_points"]
-    frame = pd.DataFrame(rows, columns=columns, dtype=object).astype(
+    frame = pd.DataFrame(rows, columns=columns + PRINTED, dtype=object).astype(
         dict.fromkeys(columns[3:], float)
     )
     return frame, np.round(total + possible_totals(open_items, known), 9)

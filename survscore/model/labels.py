@@ -1,11 +1,13 @@
-"""The user's words for variables, levels and time. They change what is shown, nothing else."""
+"""The user's words for variables, levels, time and the outcome. They change no number."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from survscore.caution import times_text
-from survscore.errors import SurvscoreError, listed
+from survscore.errors import SurvscoreError, counted, listed
+from survscore.inputs import checks
 from survscore.inputs.columns import Level, as_level, level_key
 from survscore.inputs.variables import Variable, sources_of
 from survscore.intervals.text import number_text
@@ -23,9 +25,48 @@ class Labels:
     units: dict[str, str] = field(default_factory=dict)
     levels: dict[str, tuple[LevelLabel, ...]] = field(default_factory=dict)
     time: str = ""
+    event: str = ""
+    competing: str = ""
+    cohort: str = ""
+    groups: tuple[str, ...] = ()
+    ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
+
+    def named(self, **words: Any) -> "Labels":
+        """With those of `time`, `event`, `competing` and `cohort` that are given."""
+        given: dict[str, Any] = {key: str(text) for key, text in words.items() if text is not None}
+        return replace(self, **given)
+
+    def with_groups(self, names: Any, count: int) -> "Labels":
+        """From a list, lowest risk first, or a dict by number."""
+        if names is None:
+            return self
+        if isinstance(names, Mapping):
+            if strangers := [key for key in names if key not in range(1, count + 1)]:
+                raise SurvscoreError(f"There is no group {listed(strangers)}, only 1 to {count}.")
+            before = self.groups or ("",) * count
+            names = [names.get(number, name) for number, name in enumerate(before, start=1)]
+        if len(words := checks.each("groups", names)) != count:
+            raise SurvscoreError(f"groups needs {counted(count, 'name')}, not {len(words)}.")
+        return replace(self, groups=tuple(map(str, words)))
+
+    def with_ranges(self, known: Sequence[Variable], ranges: Any) -> "Labels":
+        numbers = [source.name for source in sources_of(known) if source.domain.kind == "number"]
+        found = dict(self.ranges)
+        for name, ends in _mapping(ranges, numbers).items():
+            ends = checks.each(f"The range of '{name}'", ends)
+            open_ends = zip(ends, (-math.inf, math.inf), strict=False)
+            found[name] = tuple(
+                checks.number(
+                    f"The range of '{name}'", side if end is None else end, -math.inf, math.inf
+                )
+                for end, side in open_ends
+            )
+            if len(ends) != 2 or found[name][0] >= found[name][1]:
+                raise SurvscoreError(f"The range of '{name}' must be (lowest, highest).")
+        return replace(self, ranges=found)
 
     def updated(
-        self, known: Sequence[Variable], variables: Any, units: Any, levels: Any, time: Any
+        self, known: Sequence[Variable], variables: Any, units: Any, levels: Any
     ) -> "Labels":
         domains = {entry.name: entry.domain for entry in sources_of(known)}
         domains.update({variable.name: variable.domain for variable in known})
@@ -47,12 +88,45 @@ class Labels:
             ]
             if strangers:
                 raise SurvscoreError(f"'{name}' has no level {listed(strangers)} to label.")
-        return Labels(
-            {**self.variables, **{name: str(text) for name, text in variables.items()}},
-            {**self.units, **{name: str(text) for name, text in units.items()}},
-            {**self.levels, **named},
-            self.time if time is None else str(time),
+        return replace(
+            self,
+            variables={**self.variables, **{name: str(text) for name, text in variables.items()}},
+            units={**self.units, **{name: str(text) for name, text in units.items()}},
+            levels={**self.levels, **named},
         )
+
+    @property
+    def the_event(self) -> str:
+        return self.event or "the event"
+
+    @property
+    def of_event(self) -> str:
+        """What follows "risk", if the outcome has a name."""
+        return f" of {self.event}" if self.event else ""
+
+    @property
+    def for_event(self) -> str:
+        return f" for {self.event}" if self.event else ""
+
+    @property
+    def events(self) -> str:
+        """The heading over a count of events."""
+        return f"With {self.event}" if self.event else "Events"
+
+    @property
+    def competing_events(self) -> str:
+        return f"With {self.competing}" if self.competing else "Competing events"
+
+    @property
+    def survival(self) -> str:
+        """Plain "survival" reads as alive, which is right only if the event is death."""
+        plain = self.event.casefold() in ("", "death")
+        return "survival" if plain else f"survival free of {self.event}"
+
+    def group(self, number: int) -> str:
+        """`2`, or `2 (moderate)`."""
+        name = self.groups[number - 1] if number <= len(self.groups) else ""
+        return f"{number} ({name})" if name else str(number)
 
     def variable(self, name: str) -> str:
         label = self.variables.get(name, name)

@@ -12,7 +12,7 @@ from survscore.inputs.completion import completed, imputed
 from survscore.inputs.formula import parse_formula
 from survscore.inputs.options import Options, Run, ScoreOptions, SvmOptions
 from survscore.inputs.reading import learn_sample
-from survscore.inputs.sample import Sample
+from survscore.inputs.sample import Patients, Sample
 from survscore.model.development import record_of
 from survscore.model.labels import Labels
 from survscore.model.model import Model
@@ -41,7 +41,7 @@ class Procedure:
 
     def read(
         self, formula: str, tables: Sequence[pd.DataFrame], unused: dict[str, str] | None = None
-    ) -> Sample:
+    ) -> Patients:
         """A development sample. Only predictors that a method may choose among are screened."""
         options = self.options
         if unused is None and not (options.method and options.method.screens):
@@ -50,7 +50,8 @@ class Procedure:
         sample = learn_sample(
             parsed, tables[0], options.missing, weights=options.weights, unused=unused
         )
-        return completed(sample, tables, options.imputations, options.seed)
+        sample = completed(sample, tables, options.imputations, options.seed)
+        return Patients(sample, tuple(tables), options)
 
     def afresh(self, sample: Sample, seed: int | Sequence[int]) -> Sample:
         """A resample or a fold, imputed from its own patients alone."""
@@ -86,4 +87,7 @@ def recalibrated(fit: Developed, sample: Sample, options: Options) -> Developed:
     """The same rule and group limits, with survival estimated on `sample`."""
     options = replace(options, method=None, grouping=fit.model.groups.cuts)
     model = replace(Procedure(options, fit.model.rule).run(sample), earlier=fit.model.origins)
-    return Developed(model, record_of(model, sample, options, "recalibrated"), fit.labels)
+    labels = replace(fit.labels, cohort="")
+    if len(model.groups) < len(fit.model.groups):  # an empty group is gone, and the names shift
+        labels = replace(labels, groups=())
+    return Developed(model, record_of(model, sample, options, "recalibrated"), labels)

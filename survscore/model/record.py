@@ -12,13 +12,16 @@ from survscore.inputs import checks
 from survscore.inputs.columns import Level
 from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
-from survscore.inputs.sample import Intake, Sample
+from survscore.inputs.sample import Intake, Patients, Sample
 from survscore.inputs.study import Study
+from survscore.measures.forecast import Forecast
 from survscore.model.cohorts import read_cohort
 from survscore.model.labels import Labels
 from survscore.model.model import Model
 from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
+from survscore.score.published import PublishedRisks
+from survscore.score.typed import with_sources
 from survscore.survival.estimate import Estimate
 
 
@@ -128,13 +131,23 @@ class Developed:
         )
 
     def read(
-        self, tables: Sequence[pd.DataFrame], options: Options, outcome: str | None = None
-    ) -> Sample:
+        self, tables: Sequence[pd.DataFrame], options: Options, outcome: Outcome | None = None
+    ) -> Patients:
         """A new cohort's rows that have an outcome and an index."""
-        given = self.record.intake.outcome if outcome is None else Outcome.parse(outcome)
+        rule, outcome = self.rule, outcome or self.record.intake.outcome
+        earlier = self.model.curves.tables
         return read_cohort(
-            self.rule.variables, self.rule.needed, given, tables, options, self.study
+            rule.variables, rule.needed, outcome, tables, options, self.study, earlier
         )
+
+    def read_candidates(self, tables: Sequence[pd.DataFrame], options: Options) -> Patients:
+        """A cohort with every candidate, such that the whole procedure can be run on it."""
+        intake, categories = self.record.intake, options.missing == "category"
+        needed = [t.variable for t in self.record.cohort.traits if not (categories and t.missing)]
+        options = replace(options, missing="drop") if options.missing == "raise" else options
+        found = read_cohort(intake.variables, needed, intake.outcome, tables, options, self.study)
+        sample = replace(found.sample, intake=replace(found.sample.intake, terms=intake.terms))
+        return replace(found, sample=sample)
 
     @property
     def learned_card(self) -> bool:
@@ -148,3 +161,13 @@ class LabelledRule:
 
     rule: PointsRule
     labels: Labels
+    risks: PublishedRisks | None = None
+
+    def read(self, tables: Sequence[pd.DataFrame], options: Options, outcome: Outcome) -> Patients:
+        card = with_sources(self.rule, tables[0])
+        return read_cohort(card.variables, card.needed, outcome, tables, options, Study())
+
+    def forecast(self, sample: Sample, times: np.ndarray) -> Forecast:
+        total = self.rule.index(sample)
+        risk = None if self.risks is None else self.risks.of(total, times)
+        return Forecast.of(self.rule.risk_sign * total, risk, len(times))

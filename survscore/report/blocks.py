@@ -1,12 +1,15 @@
 """What a document is made of. All text is plain: each format escapes it in its own way."""
 
 import itertools
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from survscore.caution import Caution, sentences
+from survscore.errors import SurvscoreError
+from survscore.inputs import checks
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,19 @@ class Grid:
     @property
     def widths(self) -> list[int]:
         return [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+
+    @property
+    def narrowest(self) -> int:
+        """Its width in characters if every cell wraps at its spaces."""
+        columns = zip(self.header, *self.rows, strict=True)
+        return sum(1 + max(map(len, " ".join(column).split()), default=0) for column in columns)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The headings that follow."""
+
+    headings: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -53,12 +69,26 @@ class Picture:
 
 @dataclass(frozen=True)
 class View:
-    """How curves are drawn: `rising` as incidence, or as survival, or with None as suits them."""
+    """How curves are drawn: `rising` as incidence or else as survival, `until` when, with `bands`.
+
+    None leaves each to suit the curves. By default they reach at least the `horizon`.
+    """
 
     rising: bool | None = None
+    until: float | None = None
+    bands: bool | None = None
+    horizon: float = 0.0
+
+    @classmethod
+    def checked(cls, rising: bool, until: Any, bands: Any) -> "View":
+        if bands not in (None, True, False):
+            raise SurvscoreError(f"bands must be True or False, not {bands!r}.")
+        return cls(
+            rising, None if until is None else checks.number("until", until, 1e-300, 1e300), bands
+        )
 
 
-Block = Grid | Heading | Paragraph | Bullets | Picture
+Block = Grid | Contents | Heading | Paragraph | Bullets | Picture
 SQUARE = (5.0, 5.0)
 
 
@@ -66,6 +96,29 @@ def cautions(items: Sequence[Caution], unit: str = "") -> list[Block]:
     """Those that can make the numbers wrong, and then the routine ones."""
     parts = {"Cautions": [c for c in items if c.grave], "Notes": [c for c in items if not c.grave]}
     return [Bullets(title, sentences(part, unit)) for title, part in parts.items() if part]
+
+
+def captioned(blocks: Iterable[Block], patients: str) -> list[Block]:
+    """With each table and figure saying whose it is, so that it can stand alone."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Grid):
+            block = replace(block, title=f"{block.title}. {patients}.")
+        elif isinstance(block, Picture):
+            block = replace(block, caption=f"{block.caption}. {patients}.")
+        result.append(block)
+    return result
+
+
+def numbered(blocks: Iterable[Block]) -> list[Block]:
+    tables, figures, result = itertools.count(1), itertools.count(1), list[Block]()
+    for block in blocks:
+        if isinstance(block, Grid):
+            block = replace(block, title=f"Table {next(tables)}. {block.title}")
+        elif isinstance(block, Picture):
+            block = replace(block, caption=f"Figure {next(figures)}. {block.caption}")
+        result.append(block)
+    return result
 
 
 def without_repeats(rows: Iterable[Sequence[str]], keys: Iterable[object]) -> list[Sequence[str]]:
@@ -94,11 +147,16 @@ def paged(blocks: Iterable[Block], width: int, height: int = 10_000) -> Iterator
         for number, (columns, start) in enumerate(parts, start=1):
             yield replace(
                 block,
-                title=block.title + ", continued" * (number > 1),
+                title=block.title + " (continued)" * (number > 1),
                 header=[block.header[c] for c in columns],
                 rows=[[row[c] for c in columns] for row in block.rows[start : start + height]],
                 notes=block.notes if number == len(parts) else (),
             )
+
+
+def legible(text: str) -> str:
+    """With a space for each character that no document can hold, such as a control character."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
 def folded(text: str, width: int) -> str:

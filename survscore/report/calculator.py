@@ -1,62 +1,145 @@
 """The bedside calculator: one page that carries the score as data and a small interpreter."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from survscore.caution import sentences
 from survscore.curves.cautions import bound_text
-from survscore.inputs.columns import Column, level_key
-from survscore.inputs.expressions import constants, evaluate, function_name, names_in
-from survscore.inputs.syntax import Node, parse
-from survscore.inputs.variables import Domain, Source, Variable, sources_of
-from survscore.model import frames
+from survscore.errors import counted, listed, warn
+from survscore.inputs import limits
+from survscore.inputs.columns import level_key
+from survscore.inputs.syntax import parse
+from survscore.inputs.variables import Source, sources_of
+from survscore.model.conditions import condition, item_name, labelled_scale
 from survscore.model.labels import Labels
-from survscore.model.record import Developed
+from survscore.model.record import Developed, Tally
 from survscore.report import wording as w
 from survscore.report.pages import template
+from survscore.report.programs import program_for
 from survscore.report.scale import Scale
-from survscore.report.tables.score import sample
 from survscore.score.item import Item
 from survscore.score.points_rule import PointsRule
+from survscore.score.totals import sums
+
+_FAR = 0.5  # spans beyond the development range, past which a value must be confirmed
+_FEW_IN_ROW = 30  # patients
+_COUNT = 100  # whole numbers from 0 or 1 up to this are a count, which needs no unit
 
 
-def calculator_page(fit: Developed, card: PointsRule, title: str) -> bytes:
-    sources, labels, model = sources_of(card.variables), fit.labels, fit.model
-    curves, times, scale = model.curves, model.horizons, Scale.of_fit(fit)
-    figures = curves.survival(times).T, curves.bounds(times).T, curves.thin(times).T
-    data = {
-        "inputs": [_input(source, card, labels) for source in sources],
-        "items": [_item(item, sources, labels) for item in card.items],
+def calculator_page(fit: Developed, card: PointsRule, title: str, by: str, evidence: str) -> bytes:
+    sources, labels, model, scale = (
+        sources_of(card.variables),
+        fit.labels,
+        fit.model,
+        Scale.of_fit(fit),
+    )
+    totals, inputs = (
+        sums([item.choices for item in card.items]),
+        [_input(s, card, labels) for s in sources],
+    )
+    if by == "points" and len(totals) > limits.CALCULATOR_TOTALS:
+        warn(f"The score has {len(totals):,} totals, too many to list, so the page goes by group.")
+        by = "group"
+    adjusted = fit.study.adjusted if by == "points" else None
+    if adjusted:
+        choices = [
+            {"value": k, "label": labels.level(adjusted.name, v)}
+            for k, v in enumerate(adjusted.domain.levels)
+        ]
+        about = {"name": adjusted.name, "label": labels.variable(adjusted.name), "optional": False}
+        inputs.append({**about, "choices": choices, "range": None})
+    data: dict[str, Any] = {
+        "inputs": inputs,
+        "items": [
+            _item(*pair, sources, labels) for pair in zip(card.items, fit.record.cells, strict=True)
+        ],
         "cuts": model.groups.cuts,
         "sign": card.risk_sign,
-        "survival": [
-            list(map(partial(_percentage, scale), *own)) for own in zip(*figures, strict=True)
-        ],
+        "groups": [labels.group(number) for number in range(1, len(model.groups) + 1)],
+        "adjusted": adjusted is not None,
+        "totals": totals.tolist() if by == "points" else None,
+        "figures": _by_total(fit, totals) if by == "points" else [_by_group(fit)],
     }
+    what = (
+        f"Risk of {labels.the_event} by" if by == "points" else f"{w.sentence(scale.quantity)} at"
+    )
+    cohort = fit.record.cohort
     page = template("calculator.html").render(
         title=title,
         data=data,
-        horizons=[labels.at(time) for time in model.horizons],
+        by=by,
+        headings=[f"{what} {labels.at(time)}" for time in model.horizons],
         meaning=scale.meaning(card.risk_sign),
-        quantity=w.sentence(scale.quantity),
-        groups=w.group_ranges(fit),
-        cohort=sample(fit),
-        cautions=sentences(fit.record.cautions, labels.time),
+        competing=(labels.competing or "a competing event") if scale.competes else "",
+        pooled=labels.variable(fit.study.adjusted.name)
+        if fit.study.adjusted and not adjusted
+        else "",
+        groups=list(zip(w.group_ranges(fit), data["groups"], strict=True)),
+        cohort=f"{counted(cohort.n, 'patient')}{f' ({labels.cohort})' * bool(labels.cohort)}",
+        events=f"{cohort.n_events:,} had {labels.the_event}",
+        evidence=evidence,
+        cautions=sentences([c for c in fit.record.cautions if c.grave], labels.time),
     )
     return page.encode()
 
 
-def _percentage(scale: Scale, survival: float, bound: float, thin: bool) -> str:
-    if not math.isnan(bound):
-        return bound_text(bound, scale.rising)
-    survival = 1 - survival if scale.rising else survival
-    if math.isnan(survival):
+def unlabelled(fit: Developed, card: PointsRule) -> list[str]:
+    """What a clinician would have to guess."""
+    labels, bare = fit.labels, []
+    for source in sources_of(card.variables):
+        domain = source.domain
+        count = domain.whole and domain.low in (0, 1) and not _COUNT < domain.high < math.inf
+        if not (count or source.name in labels.units or _input(source, card, labels)["choices"]):
+            bare.append(source.name)
+    parts = {
+        "the outcome's name (event=)": not labels.event,
+        "the unit of time (time=)": not labels.time,
+        f"units for {listed(bare)} (units=)": bool(bare),
+    }
+    return [what for what, lacking in parts.items() if lacking]
+
+
+def _by_total(fit: Developed, totals: np.ndarray) -> list[list[list[list[str]]]]:
+    """For each level of `adjust()`, total and horizon: the figure, and what qualifies it."""
+    times, levels = fit.model.horizons, []
+    for _, risk, tally in fit.risk_models():
+        bounds = np.array([risk.interval(totals, time) for time in times]).transpose(1, 2, 0)
+        parts = zip(
+            1 - risk.survival(totals, times),
+            *(1 - bounds),
+            fit.thin(tally, totals, times),
+            strict=True,
+        )
+        levels.append([list(map(_own_risk, *part)) for part in parts])
+    return levels
+
+
+def _own_risk(risk: float, upper: float, lower: float, thin: bool) -> list[str]:
+    remarks = [] if math.isnan(lower) else [f"95% CI {_percentage(lower)} to {_percentage(upper)}"]
+    return [_percentage(risk), "; ".join(remarks + ["rests on few patients"] * int(thin))]
+
+
+def _by_group(fit: Developed) -> list[list[list[str]]]:
+    curves, times, scale = fit.model.curves, fit.model.horizons, Scale.of_fit(fit)
+
+    def figure(survival: float, bound: float, thin: bool) -> list[str]:
+        if not math.isnan(bound):
+            return [bound_text(bound, scale.rising), "the group's follow-up ended earlier"]
+        return [
+            _percentage(1 - survival if scale.rising else survival),
+            "rests on few patients" * int(thin),
+        ]
+
+    parts = zip(curves.survival(times).T, curves.bounds(times).T, curves.thin(times).T, strict=True)
+    return [list(map(figure, *part)) for part in parts]
+
+
+def _percentage(share: float) -> str:
+    if math.isnan(share):
         return "unknown (beyond follow-up)"
-    text = ">99.9%" if survival >= 0.9995 else "<0.1%" if survival < 0.0005 else f"{survival:.1%}"
-    return text + " (few patients)" * int(thin)
+    return ">99.9%" if share >= 0.9995 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
 
 
 def _input(source: Source, card: PointsRule, labels: Labels) -> dict[str, Any]:
@@ -64,7 +147,7 @@ def _input(source: Source, card: PointsRule, labels: Labels) -> dict[str, Any]:
     name, domain = source.name, source.domain
     users = [item for item in card.items if source in item.variable.sources]
     own = [i.variable.domain.levels for i in users if parse(i.variable.expression).kind == "name"]
-    levels = next(filter(None, own), domain.codes if domain.two_codes else domain.levels)
+    levels = next(filter(None, own), domain.levels or labelled_scale(name, domain, labels))
     keys = [level_key(level) for level in domain.levels]
     choices = [
         {
@@ -73,81 +156,48 @@ def _input(source: Source, card: PointsRule, labels: Labels) -> dict[str, Any]:
         }
         for level in levels
     ]
-    known = not levels and math.isfinite(domain.high)
+    known, possible = not levels and math.isfinite(domain.high), labels.ranges.get(name)
+    if possible is None and domain.low == 0 and not math.isfinite(domain.high):  # a typed-in count
+        possible = (0, math.inf)
     return {
         "name": name,
         "label": labels.variable(name),
         "choices": choices,
         "range": [domain.low, domain.high] if known else None,
-        "range_text": f"{domain.low:.6g} to {domain.high:.6g}" if known else "",
+        "range_text": _span(domain.low, domain.high, ".3g") if known else "",
+        "usual": domain.widened(_FAR) if known else None,
+        "possible": possible and [end if math.isfinite(end) else None for end in possible],
+        "possible_text": _span(possible[0], possible[1], ".10g") if possible else "",
+        "whole": domain.whole,
         "optional": all(item.missing is not None for item in users),
     }
 
 
-def _item(item: Item, sources: list[Source], labels: Labels) -> dict[str, Any]:
-    rows = {cell: frames.condition(item, cells, labels) for cells in item.rows() for cell in cells}
+def _span(low: float, high: float, digits: str) -> str:
+    first, last = (
+        f"{end:.0f}" if abs(end) >= 100 and digits == ".3g" else f"{end:{digits}}"
+        for end in (low, high)
+    )
+    return (
+        f"{first} or more"
+        if math.isinf(high)
+        else f"{last} or less"
+        if math.isinf(low)
+        else f"{first} to {last}"
+    )
+
+
+def _item(item: Item, tally: Tally, sources: list[Source], labels: Labels) -> dict[str, Any]:
+    rows: dict[int, tuple[str, str]] = {}
+    for cells in item.rows():
+        n = int(tally.n[cells].sum())
+        few = f"rests on only {counted(n, 'patient')}" if n < _FEW_IN_ROW else ""
+        rows |= dict.fromkeys(cells, (condition(item, cells, labels), few))
     return {
-        "label": labels.variable(item.variable.name),
-        "value": _value(item.variable, sources),
+        "label": item_name(item, labels),
+        "value": program_for(item.variable, sources),
         "thresholds": item.thresholds if item.variable.is_number else None,
-        "points": item.points,
-        "missing": item.missing,
+        "points": item.choices,
+        "optional": item.missing is not None,
         "rows": [rows[cell] for cell in sorted(rows)],
     }
-
-
-def _value(variable: Variable, sources: list[Source]) -> list[Any]:
-    """A program for the variable's number, or for the position of its level."""
-    node = parse(variable.expression)
-    keys = [level_key(level) for level in variable.domain.levels]
-    column = _on_levels(node, sources)
-    if column is not None and column.categorical:
-        position = [
-            keys.index(key) if key in keys else np.nan for key in map(level_key, column.levels)
-        ]
-        return _lookup(node, sources, column.mapped(position))
-    program = _compiled(node, sources)
-    program = program if node.kind == "name" else ["hand", program]
-    return program if variable.is_number else ["position", program, ["constant", keys]]
-
-
-def _on_levels(node: Node, sources: list[Source]) -> Column | None:
-    """If `node` reads one categorical column alone, its value at each of that column's levels."""
-    names = names_in(node)
-    domain: Domain | None = next((s.domain for s in sources if [s.name] == names), None)
-    if domain is None or domain.kind == "number":
-        return None
-    column = Column(
-        names[0], domain.kind, np.arange(len(domain.levels), dtype=float), domain.levels
-    )
-    return evaluate(node, {names[0]: column}, len(domain.levels))
-
-
-def _lookup(node: Node, sources: list[Source], values: np.ndarray) -> list[Any]:
-    field = ["input", ["constant", [source.name for source in sources].index(names_in(node)[0])]]
-    return ["lookup", field, ["constant", [None if np.isnan(v) else float(v) for v in values]]]
-
-
-def _compiled(node: Node, sources: list[Source]) -> list[Any]:
-    """`[operation, *arguments]` over numbers alone: all that concerns levels is tabulated here."""
-    if (column := _on_levels(node, sources)) is not None:
-        return _lookup(node, sources, column.numbers())
-    if node.kind == "name":
-        return ["input", ["constant", [source.name for source in sources].index(node.value)]]
-    if node.kind == "constant":
-        return ["constant", level_key(node.value)]
-    if node.kind == "brackets" or (node.kind == "call" and function_name(node) == "I"):
-        return _compiled(node.args[0], sources)
-    if node.value == "%in%":
-        keys = [level_key(level) for level in constants(node.args[1])]
-        return ["in", _compiled(node.args[0], sources), ["constant", keys]]
-    sides = [
-        column for arg in node.args if (column := _on_levels(arg, sources)) and column.categorical
-    ]
-    if node.value in ("==", "!=") and len(sides) == 2:
-        levels = sides[0].levels + sides[1].levels
-        pairs = zip(node.args, sides, strict=True)
-        return [node.value, *(_lookup(arg, sources, side.codes_in(levels)) for arg, side in pairs)]
-    name = function_name(node) if node.kind == "call" else node.value
-    unary = node.kind == "operator" and len(node.args) == 1 and name != "!"
-    return [name, *[["constant", 0]] * unary, *(_compiled(arg, sources) for arg in node.args)]

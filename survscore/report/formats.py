@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
-from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph, folded, paged
+from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph, folded, legible, paged
 
 _WIDTH, _CELL_WIDTH = 88, 60
 _MARKDOWN = re.compile(r"[\\`*_\[\]|$~&]|<(?=[A-Za-z/!?])|^(?:[#>]|[-+](?=\s))")
@@ -22,10 +22,6 @@ _LATEX = {
     "[": "{[}",
     "*": "{*}",
 }
-
-
-def _one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f]", " ", text)
 
 
 def _wrapped(text: str, first: str = "") -> str:
@@ -59,13 +55,13 @@ def as_text(blocks: Iterable[Block]) -> str:
         elif isinstance(block, Bullets):
             parts.append("\n".join([block.title, *(_wrapped(item, "- ") for item in block.items)]))
         elif isinstance(block, Grid):
-            table = _tabulated(block, "simple", lambda cell: folded(_one_line(cell), _CELL_WIDTH))
+            table = _tabulated(block, "simple", lambda cell: folded(legible(cell), _CELL_WIDTH))
             parts.append("\n".join([_wrapped(block.title), table, *map(_wrapped, block.notes)]))
     return "\n\n".join(parts)
 
 
 def _markdown(text: str) -> str:
-    return _MARKDOWN.sub(lambda match: "\\" + match.group(), _one_line(text))
+    return _MARKDOWN.sub(lambda match: "\\" + match.group(), legible(text))
 
 
 def _markdown_cell(text: str) -> str:
@@ -89,7 +85,7 @@ def as_markdown(blocks: Iterable[Block]) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(char, char) for char in _one_line(text)))
+    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(char, char) for char in legible(text)))
 
 
 def _latex_row(cells: Sequence[str]) -> str:

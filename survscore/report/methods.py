@@ -10,7 +10,8 @@ from survscore.report.scale import Scale
 
 _SOURCES = {
     "ics": "Van Belle V, Neven P, Harvey V, Van Huffel S, Suykens JAK, Boyd S. Risk group "
-    "detection and survival function estimation for interval coded survival methods.",
+    "detection and survival function estimation for interval coded survival methods. "
+    "Neurocomputing 2013; 112: 200-210.",
     "pairs": "Pölsterl S, Navab N, Katouzian A. Fast training of support vector machines for "
     "survival analysis. ECML PKDD 2015, Lecture Notes in Computer Science 9285: 243-259.",
     "neighbours": "Van Belle V, Pelckmans K, Van Huffel S, Suykens JAK. Support vector methods for "
@@ -24,8 +25,31 @@ _SOURCES = {
     "competing risk. Journal of the American Statistical Association 1999; 94: 496-509.",
     "imputation": "White IR, Royston P. Imputing missing covariate values for the Cox model. "
     "Statistics in Medicine 2009; 28: 1982-1998.",
-    "stratos": "McLernon et al. Annals of Internal Medicine 2023. doi:10.7326/M22-0844.",
+    "stratos": "McLernon DJ, Giardiello D, Van Calster B, et al. Assessing performance and "
+    "clinical usefulness in prediction models with survival outcomes: practical guidance for Cox "
+    "proportional hazards models. Annals of Internal Medicine 2023; 176: 105-114.",
+    "centres": "Steyerberg EW, Harrell FE. Prediction models need appropriate internal, "
+    "internal-external, and external validation. Journal of Clinical Epidemiology 2016; 69: "
+    "245-247.",
 }
+_VALIDATED_IN = {
+    "external": "an external cohort",
+    "temporal": "a cohort from another period (temporal validation)",
+    "split": "a held-out part of the same cohort (split-sample validation)",
+    "overlapping": "a cohort that shares patients with the development cohort",
+    "apparent": "the development cohort itself",
+}
+#: What the TRIPOD+AI checklist asks for, and no table can tell.
+STILL_NEEDED = (
+    "The clinical context, the intended users and patients, and the aim of the study.",
+    "Where and when the data were gathered, who was eligible, and what treatment they had.",
+    "How the outcome and each predictor were defined and measured, when, and whether blind.",
+    "How the candidates and the sample size were decided, and why values are missing.",
+    "Whether performance is fair across social and demographic groups.",
+    "Ethical approval, funding, conflicts of interest, the protocol and its registration.",
+    "Where the data and code can be had, and how patients and the public were involved.",
+    "An interpretation, the limitations, and how the model is to be used in care.",
+)
 
 
 class Methods:
@@ -46,8 +70,10 @@ class Methods:
         record, labels = self.fit.record, self.fit.labels
         cohort, variables = record.cohort, record.intake.variables
         verb = "recalibrated" if record.origin == "recalibrated" else "developed"
-        size = f"{counted(cohort.n, 'patient')} with {counted(cohort.n_events, 'event')}"
-        text = [f"The model was {verb} on {size}."]
+        size = f"{counted(cohort.n, 'patient')}{f' ({labels.cohort})' * bool(labels.cohort)}"
+        text = [
+            f"The model was {verb} on {size}, of whom {cohort.n_events:,} had {labels.the_event}."
+        ]
         if cohort.n_dropped:
             text.append(f"Missing values excluded {counted(cohort.n_dropped, 'further row')}.")
         text += self._design()
@@ -60,10 +86,12 @@ class Methods:
     def _design(self) -> list[str]:
         record, study, text = self.fit.record, self.fit.study, []
         if record.cohort.n_competing is not None:
+            named = f" ({self.fit.labels.competing})" * bool(self.fit.labels.competing)
             text.append(
-                f"A competing event ended the follow-up of {record.cohort.n_competing:,}. Patients "
-                f"were ranked and grouped by cumulative incidence, with those who had a competing "
-                f"event kept at risk as in Fine and Gray's model {self.cite('fine_gray')}."
+                f"A competing event{named} ended the follow-up of {record.cohort.n_competing:,}. "
+                f"Patients were ranked and grouped by cumulative incidence, with those who had a "
+                f"competing event kept at risk as in Fine and Gray's model "
+                f"{self.cite('fine_gray')}."
             )
         if study.imputations:
             how = "were imputed beforehand"
@@ -171,13 +199,19 @@ class Methods:
         model, options = self.fit.model, self.fit.record.options
         scale = Scale.of_fit(self.fit)
         horizons = joined([self.fit.labels.at(time) for time in model.horizons])
+        micsc = ""
+        if options.grouping != "concordance" and not isinstance(options.grouping, tuple):
+            micsc = (
+                f" mICSc, the monotone interval coded score, fits a rising step function of the "
+                f"{self.fit.rule.noun} to the follow-up times, and starts a group at each step."
+            )
         return (
             f"Patients were placed in {counted(len(model.groups), 'risk group')} "
-            f"({w.grouping(options)}). The groups' {scale.estimator} estimates were constrained "
-            f"{'jump by jump ' * (options.order == 'jumps')}not to cross, then smoothed by a "
-            f"least-squares support vector machine {self.cite('ics')} tuned on the cross-validated "
-            f"Hosmer-Lemeshow statistic at {horizons}. Risk without grouping came from a "
-            f"{self._regression()} {w.risk_model(self.fit)}."
+            f"({w.grouping(options)}).{micsc} The groups' {scale.estimator} estimates were "
+            f"constrained {'jump by jump ' * (options.order == 'jumps')}not to cross, then "
+            f"smoothed by a least-squares support vector machine {self.cite('ics')} tuned on the "
+            f"cross-validated Hosmer-Lemeshow statistic at {horizons}. Risk without grouping came "
+            f"from a {self._regression()} {w.risk_model(self.fit)}."
         )
 
     def _regression(self) -> str:
@@ -196,12 +230,32 @@ class Methods:
         self.paragraphs += [" ".join(text)] if text else []
 
     def add_validation(self, n: int, events: int, basis: str) -> None:
-        whose = "an external cohort" if basis == "external" else "the development cohort itself"
+        whose = _VALIDATED_IN[basis]
         self.paragraphs.append(
             f"The frozen model was evaluated in {whose}, of {counted(n, 'patient')} with "
             f"{counted(events, 'event')}, for discrimination, calibration and net benefit "
             f"{self.cite('stratos')}. Censoring weights came from that cohort."
         )
+
+    def add_cross_validation(self, how: str, by_centre: bool) -> None:
+        if by_centre:
+            how += (
+                f" In this internal-external cross-validation {self.cite('centres')}, measures "
+                f"were pooled by random effects (restricted maximum likelihood, with Hartung and "
+                f"Knapp's interval), C and AUC as logits and observed over expected risk as a "
+                f"logarithm."
+            )
+        self.paragraphs.append(f"{how} Performance was measured in the patients who were left out.")
+
+    def add_rivals(self, names: list[str]) -> None:
+        if names:
+            self.paragraphs[-1] += (
+                f" It was compared with {joined(names)} on the same patients, by paired "
+                f"differences with intervals from their influence functions."
+            )
+
+    def add_no_validation(self) -> None:
+        self.paragraphs.append("No validation was done, so the performance given is optimistic.")
 
     def add_bootstrap(self, n: int, failed: int, seed: int) -> None:
         self.paragraphs.append(

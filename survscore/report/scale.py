@@ -32,7 +32,9 @@ class Scale:
 
     @property
     def quantity(self) -> str:
-        return "cumulative incidence" if self.rising else "survival"
+        return (
+            f"cumulative incidence{self.labels.of_event}" if self.rising else self.labels.survival
+        )
 
     @property
     def observed_risk(self) -> str:
@@ -49,8 +51,12 @@ class Scale:
     def meaning(self, risk_sign: int) -> str:
         """What a higher index means."""
         if risk_sign > 0:
-            return "higher risk"
-        return "lower risk" if self.competes else "longer survival"
+            return f"higher risk{self.labels.of_event}"
+        return (
+            f"lower risk{self.labels.of_event}"
+            if self.competes
+            else f"longer {self.labels.survival}"
+        )
 
     def shown(self, survival: np.ndarray) -> np.ndarray:
         return 1 - survival if self.rising else survival

@@ -1,13 +1,23 @@
 """Blocks as a Word document, through the optional python-docx."""
 
 import io
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from survscore.errors import SurvscoreError
-from survscore.report.blocks import Block, Bullets, Grid, Heading, Paragraph, paged
+from survscore.report.blocks import (
+    Block,
+    Bullets,
+    Contents,
+    Grid,
+    Heading,
+    Paragraph,
+    legible,
+    paged,
+)
 from survscore.report.plots.canvas import rendered
+
+_UNBROKEN = 12  # rows; keeping a longer table on one page would leave the one before half empty
 
 
 def as_word(title: str, blocks: Sequence[Block]) -> bytes:
@@ -20,54 +30,50 @@ def as_word(title: str, blocks: Sequence[Block]) -> bytes:
         ) from error
     document = docx.Document()
     properties = document.core_properties
-    properties.title, properties.author, properties.comments = _clean(title)[:255], "", ""
+    properties.title, properties.author, properties.comments = legible(title)[:255], "", ""
     document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
-    document.add_heading(_clean(title), 0)
+    document.add_heading(legible(title), 0)
     for block in paged(blocks, width=92):
         if isinstance(block, Heading):
-            document.add_heading(_clean(block.text), 1)
+            document.add_heading(legible(block.text), 1)
         elif isinstance(block, Paragraph):
-            document.add_paragraph(_clean(block.text))
+            document.add_paragraph(legible(block.text))
         elif isinstance(block, Bullets):
-            _caption(document, block.title)
+            _write(document.add_paragraph(), block.title, 11).bold = True
+            document.paragraphs[-1].paragraph_format.keep_with_next = True
             for item in block.items:
-                document.add_paragraph(_clean(item), style="List Bullet")
+                document.add_paragraph(legible(item), style="List Bullet")
+        elif isinstance(block, Contents):
+            document.add_heading("Contents", 1)
+            for heading in block.headings:
+                document.add_paragraph(legible(heading), style="List Bullet")
         elif isinstance(block, Grid):
-            _caption(document, block.title)
+            caption = document.add_paragraph(legible(block.title), style="Caption")
+            caption.paragraph_format.keep_with_next = True
             _table(document, block)
             _write(document.add_paragraph(), " ".join(block.notes), 8)
         else:
             shape = document.add_picture(io.BytesIO(rendered(block, "png")))
-            scale = min(0.85, Inches(8) / shape.height)
+            scale = min(0.85, Inches(8 if block.rows else 3.6) / shape.height)
             shape.width, shape.height = int(shape.width * scale), int(shape.height * scale)
             document.paragraphs[-1].paragraph_format.keep_with_next = True
-            _write(document.add_paragraph(), block.caption, 9)
+            document.add_paragraph(legible(block.caption), style="Caption")
     file = io.BytesIO()
     document.save(file)
     return file.getvalue()
 
 
-def _clean(text: str) -> str:
-    """XML cannot hold control characters."""
-    return re.sub(r"[\x00-\x1f]", " ", text)
-
-
 def _write(paragraph: Any, text: str, size: float) -> Any:
     from docx.shared import Pt
 
-    run = paragraph.add_run(_clean(text))
+    run = paragraph.add_run(legible(text))
     run.font.size = Pt(size)
     return run
 
 
-def _caption(document: Any, text: str) -> None:
-    paragraph = document.add_paragraph()
-    paragraph.paragraph_format.keep_with_next = True
-    _write(paragraph, text, 10).bold = True
-
-
 def _table(document: Any, grid: Grid) -> None:
     from docx.enum.text import WD_ALIGN_PARAGRAPH
+    from docx.oxml import OxmlElement
     from docx.shared import Inches
 
     table = document.add_table(0, len(grid.header), "Light List")
@@ -81,8 +87,10 @@ def _table(document: Any, grid: Grid) -> None:
     for number, row in enumerate([grid.header, *grid.rows]):
         for k, (cell, text) in enumerate(zip(table.add_row().cells, row, strict=True)):
             paragraph = cell.paragraphs[0]
-            paragraph.paragraph_format.keep_with_next = len(grid.rows) <= 35
+            paragraph.paragraph_format.keep_with_next = len(grid.rows) <= _UNBROKEN or not number
+            paragraph.paragraph_format.space_after = 0
             paragraph.alignment = (
                 WD_ALIGN_PARAGRAPH.LEFT if k < grid.left else WD_ALIGN_PARAGRAPH.RIGHT
             )
             _write(paragraph, text, 9).bold = number == 0
+    table.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # repeats on each page

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from survscore.errors import counted, joined
 from survscore.inputs.options import Options, SvmOptions
+from survscore.inputs.sample import Intake
 from survscore.inputs.study import Study
 from survscore.intervals.text import number_text
 from survscore.measures.table import BY_NAME
@@ -94,7 +95,27 @@ def title(fit: Developed) -> str:
         text = f"Interval coded score ({method.name})"
     else:
         text = fit.rule.title
-    return text + (", recalibrated" if fit.record.origin == "recalibrated" else "")
+    return (
+        text
+        + fit.labels.for_event
+        + (", recalibrated" if fit.record.origin == "recalibrated" else "")
+    )
+
+
+def candidates(fit: Developed) -> str:
+    """The events for each candidate."""
+    intake, events = fit.record.intake, fit.record.cohort.n_events
+    if fit.record.options.method is None:
+        return f"The {fit.rule.noun} was given, so no predictor was chosen on these patients."
+    count, parameters = len(intake.variables), intake.n_parameters
+    text = (
+        f"{events / count:.1f} events per candidate ({events:,} for {counted(count, 'variable')})"
+    )
+    return text + f", or {events / parameters:.1f} per parameter" * (parameters != count) + "."
+
+
+def missing_counts(intake: Intake, labels: Labels) -> str:
+    return ", ".join(f"{labels.variables.get(k, k)} {v:,}" for k, v in intake.missing.items())
 
 
 def group_ranges(fit: Developed) -> list[str]:

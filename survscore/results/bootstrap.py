@@ -84,7 +84,7 @@ class Bootstrap(Printable):
 
         table = self.thresholds
         common = table[table["in_score"] | (table["share"] >= _COMMON)]
-        return plot_thresholds(common, self._fit.labels, ax)
+        return plot_thresholds(common, self._fit, ax)
 
     def plot_risk(self, *, ax: "Axes | None" = None) -> Axes:
         """How far each patient's risk moves.
@@ -126,7 +126,7 @@ class Bootstrap(Printable):
         ]
         notes = [f"{counted(n, 'refit')} failed: {why}" for why, n in self.failures.items()][:5]
         if fit.learned_card:
-            blocks.append(tables.selection(fit.labels, self.variables, self.thresholds))
+            blocks.append(tables.selection(fit, self.variables, self.thresholds))
         if fit.learned_card and isinstance(fit.record.options.grouping, tuple):
             notes.append(
                 "Each refit was cut at the same totals, although its points may have another scale."

@@ -1,6 +1,6 @@
 """The comparison with Cox's model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from survscore.inputs import checks
 from survscore.measures.by_group import BOUNDS
 from survscore.model.record import Developed
 from survscore.report import wording
-from survscore.report.blocks import Block, Heading, View, cautions
+from survscore.report.blocks import Block, Grid, Heading, View, cautions
 from survscore.report.scale import Scale
 from survscore.report.tables import comparison as tables
 from survscore.results.printable import Axes, Printable
@@ -66,13 +66,21 @@ class Comparison(Printable):
         return self._calibration.drop(columns=BOUNDS)
 
     def plot_survival(
-        self, model: str = "cox", *, data: str | None = None, ax: "Axes | None" = None
+        self,
+        model: str = "cox",
+        *,
+        data: str | None = None,
+        until: float | None = None,
+        bands: bool | None = None,
+        ax: "Axes | None" = None,
     ) -> Axes:
         """Fig. 8: one model's curves over the observed steps of its groups.
 
         Parameters
         ----------
         model : {"cox", "score"}
+        until, bands
+            As for `Fit.plot_survival`.
         data : {"training", "new"}, optional
             By default the new patients, if there are any.
         ax : Axes, optional
@@ -81,23 +89,29 @@ class Comparison(Printable):
         -------
         Axes
         """
-        return self._plot(model, data, View(rising=False), ax)
+        return self._plot(model, data, View.checked(False, until, bands), ax)
 
     def plot_incidence(
-        self, model: str = "cox", *, data: str | None = None, ax: "Axes | None" = None
+        self,
+        model: str = "cox",
+        *,
+        data: str | None = None,
+        until: float | None = None,
+        bands: bool | None = None,
+        ax: "Axes | None" = None,
     ) -> Axes:
         """The same as cumulative incidence.
 
         Parameters
         ----------
-        model, data, ax
+        model, data, until, bands, ax
             As for `plot_survival`.
 
         Returns
         -------
         Axes
         """
-        return self._plot(model, data, View(rising=True), ax)
+        return self._plot(model, data, View.checked(True, until, bands), ax)
 
     def _plot(self, model: str, data: str | None, view: View, ax: "Axes | None") -> Axes:
         from survscore.report.plots.survival import plot_survival
@@ -108,7 +122,9 @@ class Comparison(Printable):
         overlay, name = self._overlays[model, data], wording.model_names(self._fit)[model]
         names = wording.group_ranges(self._fit) if model == "score" else [""] * len(overlay.tables)
         title = f"{name} groups, {data} data ({self._bases[data]})"
-        return plot_survival(overlay, names, self._fit.labels, title, view, ax)
+        labels = self._fit.labels if model == "score" else replace(self._fit.labels, groups=())
+        view = replace(view, horizon=max(self._fit.model.horizons))
+        return plot_survival(overlay, names, labels, (title,), view, ax)
 
     def plot_calibration(
         self, *, time: float | None = None, data: str | None = None, ax: "Axes | None" = None
@@ -158,6 +174,9 @@ class Comparison(Printable):
         return [
             *blocks,
             tables.grouped_calibration(fit, self._scale(data), calibration, self._bases[data], []),
-            tables.calibration_tests(fit, self.tests),
+            *([tests] if (tests := tables.calibration_tests(fit, self.tests)).rows else []),
             *cautions(self._cautions, fit.labels.time),
         ]
+
+    def _grids(self) -> list[Grid]:
+        return [*super()._grids(), tables.calibration_tests(self._fit, self.tests)]

@@ -74,31 +74,39 @@ class OrderedSurvival(Printable):
         """
         return self._named(frames.incidence_frame(self._curves, self._times(times), kind))
 
-    def plot_survival(self, *, ax: "Axes | None" = None) -> Axes:
+    def plot_survival(
+        self, *, until: float | None = None, bands: bool | None = None, ax: "Axes | None" = None
+    ) -> Axes:
         """Smooth curves over the Kaplan-Meier steps.
 
         Parameters
         ----------
+        until, bands
+            As for `Fit.plot_survival`.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        return self._plot(View(rising=False), ax)
+        return self._plot(View.checked(False, until, bands), ax)
 
-    def plot_incidence(self, *, ax: "Axes | None" = None) -> Axes:
+    def plot_incidence(
+        self, *, until: float | None = None, bands: bool | None = None, ax: "Axes | None" = None
+    ) -> Axes:
         """Smooth curves of cumulative incidence over the observed steps.
 
         Parameters
         ----------
+        until, bands
+            As for `Fit.plot_survival`.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        return self._plot(View(rising=True), ax)
+        return self._plot(View.checked(True, until, bands), ax)
 
     def _times(self, times: Any) -> np.ndarray:
         return np.array(self._curves.horizons) if times is None else checks.times("times", times)
@@ -110,7 +118,8 @@ class OrderedSurvival(Printable):
         from survscore.report.plots.survival import plot_survival
 
         names = ["" if name == k else str(name) for k, name in enumerate(self._names, start=1)]
-        return plot_survival(self._overlay, names, Labels(), "{}, ordered (apparent)", view, ax)
+        view = replace(view, horizon=max(self._curves.horizons))
+        return plot_survival(self._overlay, names, Labels(), ("", ", ordered (apparent)"), view, ax)
 
     def _blocks(self) -> list[Block]:
         grid = tables.curves(self._curves, Labels())

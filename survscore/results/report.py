@@ -4,22 +4,44 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from survscore.curves.overlay import Overlay
-from survscore.errors import SurvscoreError
+from survscore.errors import SurvscoreError, counted
+from survscore.model.basis import INDEPENDENT
 from survscore.model.record import Developed
 from survscore.report import pages
-from survscore.report.blocks import SQUARE, Block, Heading, Picture, View, cautions, survival_size
-from survscore.report.methods import Methods
+from survscore.report import wording as w
+from survscore.report.blocks import (
+    SQUARE,
+    Block,
+    Bullets,
+    Contents,
+    Heading,
+    Paragraph,
+    Picture,
+    View,
+    captioned,
+    cautions,
+    numbered,
+    survival_size,
+)
+from survscore.report.methods import STILL_NEEDED, Methods
 from survscore.report.scale import Scale
-from survscore.report.tables import score, validation
+from survscore.report.tables import headline, score, validation
 from survscore.results.bootstrap import Bootstrap
 from survscore.results.comparison import Comparison
+from survscore.results.cross_validation import CrossValidation
 from survscore.results.summary import Summary
 from survscore.results.validation import Validation
 
-Held = TypeVar("Held", Comparison, Validation, Bootstrap)
+Held = TypeVar("Held", bound=Comparison | Validation | CrossValidation | Bootstrap)
+
+
+def results_in(given: Any, kinds: Any) -> list[Any]:
+    """One result or a list of them, as a list; empty if `given` is something else."""
+    found = list(given) if isinstance(given, list | tuple) else [given]
+    return found if all(isinstance(each, kinds) for each in found) else []
 
 
 def writer_for(path: Any) -> Callable[[str, Sequence[Block]], bytes]:
@@ -42,46 +64,119 @@ class Document:
     overlay: Overlay
     pictures: list[Block]
     comparison: Comparison | None
-    validation: Validation | None
+    validations: list[Validation | CrossValidation]
     bootstrap: Bootstrap | None
 
     def blocks(self) -> list[Block]:
-        methods, blocks = Methods(self.fit), self._development()
+        fit, methods = self.fit, Methods(self.fit)
+        studies = [own(fit, study) for study in self.validations]
+        resampled = self.bootstrap and own(fit, self.bootstrap)
+        body = captioned(self._development(), _development_cohort(fit))
         if self.comparison:
-            blocks += _compared(self._own(self.comparison), methods)
-        if self.validation:
-            blocks += _validated(self._own(self.validation), methods)
-        if self.bootstrap:
-            blocks += _resampled(self._own(self.bootstrap), methods)
-        return [*blocks, Heading("Methods"), *methods.blocks()]
+            body += _compared(own(fit, self.comparison), methods)
+        for study in studies:
+            body += (
+                _validated(study, methods)
+                if isinstance(study, Validation)
+                else _folded(study, methods)
+            )
+        if resampled:
+            body += captioned(_resampled(resampled, methods), _development_cohort(fit))
+        if not studies and not resampled:
+            methods.add_no_validation()
+        body += [Heading("Methods"), *methods.blocks()]
+        body += [Heading("For the authors"), Bullets("TRIPOD+AI still asks you for", STILL_NEEDED)]
+        headings = [block.text for block in body if isinstance(block, Heading)]
+        return numbered([*self._summary(studies, resampled), Contents(headings), *body])
 
-    def _own(self, study: Held) -> Held:
-        """A study takes on the fit's labels, which may be newer than its own."""
-        if _identity(study._fit) != _identity(self.fit):
-            raise SurvscoreError("The comparison, validation or bootstrap belongs to another fit.")
-        return replace(study, _fit=self.fit)
+    def _summary(
+        self, studies: list[Validation | CrossValidation], resampled: Bootstrap | None
+    ) -> list[Block]:
+        fit, record = self.fit, self.fit.record
+        results = [(_name(study), study.metrics) for study in studies]
+        results += [("Bootstrap-corrected", resampled.metrics)] if resampled else []
+        grave = [caution for caution in record.cautions if caution.grave]
+        for study in studies:
+            found = [c for c in study._findings.cautions if c.grave and c not in record.cautions]
+            grave += [replace(c, text=f"{_name(study)}: {c.text}") for c in found]
+        return [
+            Heading("Summary"),
+            *score.head(fit)[1:],
+            *captioned(score.rule(fit), _development_cohort(fit)),
+            headline.measures(fit, results),
+            Paragraph(evidence([*studies, *filter(None, [resampled])])),
+            *cautions(grave, fit.labels.time),
+        ]
 
     def _development(self) -> list[Block]:
         from survscore.report.plots.survival import plot_groups_survival
 
-        fit, record = self.fit, self.fit.record
-        curves = partial(plot_groups_survival, fit, self.overlay, "apparent", View())
-        size = survival_size(len(fit.model.groups))
+        fit, record, labels, scale = (
+            self.fit,
+            self.fit.record,
+            self.fit.labels,
+            Scale.of_fit(self.fit),
+        )
+        curves = partial(plot_groups_survival, fit, self.overlay, "apparent", labels.cohort, View())
+        cohorts = [(labels.cohort or "Development", record.cohort)]
         return [
-            *score.head(fit)[1:],
-            *cautions(record.cautions, fit.labels.time),
             Heading("Patients"),
-            validation.cohorts(fit.labels, record.intake.variables, {"Development": record.cohort}),
-            Heading("Model"),
-            *score.rule(fit),
+            headline.flow(labels, record.cohort, record.intake),
+            validation.cohorts(labels, record.intake.variables, cohorts),
+            Heading(f"Model and risk by {fit.rule.noun}"),
+            Paragraph(w.candidates(fit)),
             *self.pictures,
-            Heading(f"Risk groups and {Scale.of_fit(fit).quantity}"),
-            *Summary(fit)._findings(),
-            Picture(
-                f"Smooth ordered curves over {Scale.of_fit(fit).estimator} estimates.", curves, size
-            ),
             score.risk(fit, fit.model.horizons),
+            Heading(f"Risk groups and {scale.quantity}"),
+            *Summary(fit)._findings(),
+            Picture(_curves_caption(scale), curves, survival_size(len(fit.model.groups))),
+            *cautions([caution for caution in record.cautions if not caution.grave], labels.time),
         ]
+
+
+def own(fit: Developed, study: Held) -> Held:
+    """A study takes on the fit's labels, which may be newer than its own."""
+    if _identity(study._fit) != _identity(fit):
+        raise SurvscoreError("The comparison, validation or bootstrap belongs to another fit.")
+    return cast(Held, replace(cast(Any, study), _fit=fit))
+
+
+def evidence(studies: Sequence[Validation | CrossValidation | Bootstrap]) -> str:
+    """Whether a model was validated, and how, for someone who is about to rely on it."""
+    parts, independent = [], False
+    for study in studies:
+        c = study.metrics.iloc[0]
+        result = f"Harrell's C {w.with_limits(c['estimate'], c['lower'], c['upper'], w.two)}"
+        if isinstance(study, Bootstrap):
+            parts.append(f"Corrected by the bootstrap: {result}.")
+        else:
+            independent |= study._findings.basis in INDEPENDENT
+            parts.append(
+                f"{_name(study)}, {counted(study._findings.cohort.n, 'patient')}: {result}."
+            )
+    if not parts:
+        return (
+            "This model is not validated here: its figures come from the patients it was made on."
+        )
+    return " ".join(parts) + " It is not validated here in other patients." * (not independent)
+
+
+def _name(study: Validation | CrossValidation) -> str:
+    found = study._findings
+    if isinstance(study, CrossValidation):
+        return w.sentence(found.basis)
+    return f"Validation{f' in {found.name}' * bool(found.name)} ({found.basis})"
+
+
+def _development_cohort(fit: Developed) -> str:
+    return f"{fit.labels.cohort or 'Development cohort'}, {counted(fit.record.cohort.n, 'patient')}"
+
+
+def _curves_caption(scale: Scale) -> str:
+    return (
+        f"{w.sentence(scale.quantity)} in each risk group: the model's smooth ordered curves "
+        f"(thick) over the {scale.estimator} estimates (thin) with their 95% intervals"
+    )
 
 
 def _identity(fit: Developed) -> tuple[Any, ...]:
@@ -99,26 +194,65 @@ def _compared(study: Comparison, methods: Methods) -> list[Block]:
     splines = ladder is not None and (ladder["model"] == "spline_cox").any()
     basis = None if ladder is None else ladder["basis"].iloc[0]
     methods.add_comparison(study.hazard_ratios is not None, splines, basis)
-    picture = Picture("Calibration of the risk groups.", study.plot_calibration, SQUARE)
-    return [*study._blocks(), picture]
+    scale, cohort = Scale.of_fit(study._fit), study._cohort(None)
+    caption = (
+        f"Observed against predicted risk{scale.labels.of_event} in the risk groups of the model "
+        f"and of the {scale.regression} model, in the {cohort} patients ({study._bases[cohort]})."
+    )
+    return [*study._blocks(), Picture(caption, study.plot_calibration, SQUARE)]
+
+
+def _charts(study: Validation | CrossValidation) -> list[Block]:
+    labels = study._fit.labels
+    risk = f"risk{labels.of_event} by {labels.at(study._findings.times[-1])}"
+    return [
+        Picture(
+            f"Observed against predicted {risk}, smoothed and by quantile, with 95% intervals",
+            study.plot_calibration,
+            SQUARE,
+        ),
+        Picture(
+            f"Net benefit of treating the patients whose predicted {risk} is above a threshold",
+            study.plot_decision,
+        ),
+    ]
 
 
 def _validated(study: Validation, methods: Methods) -> list[Block]:
-    methods.add_validation(study._cohort.n, study._cohort.n_events, study._basis)
-    size = survival_size(len(study.groups))
-    return [
-        *study._blocks(),
-        Picture(
-            "The model's curves and the validation cohort's.", partial(study._plot, View()), size
-        ),
-        Picture("Calibration without grouping.", study.plot_calibration, SQUARE),
-        Picture("Net benefit of acting on the model.", study.plot_decision),
+    found, size = study._findings, survival_size(len(study.groups))
+    methods.add_validation(found.cohort.n, found.cohort.n_events, found.basis)
+    methods.add_rivals(list(found.differences["against"].unique()))
+    heading, *tables = study._blocks()
+    blocks = [
+        heading,
+        headline.flow(study._fit.labels, found.cohort, found.intake),
+        *tables,
+        Picture(_curves_caption(study._scale), partial(study._plot, View()), size),
+        *_charts(study),
     ]
+    return captioned(
+        blocks, f"{found.name or 'Validation cohort'}, {counted(found.cohort.n, 'patient')}"
+    )
+
+
+def _folded(study: CrossValidation, methods: Methods) -> list[Block]:
+    methods.add_cross_validation(study._how, study._by_centre is not None)
+    methods.add_rivals(list(study.differences["against"].unique()))
+    blocks = [*study._blocks(), *_charts(study)]
+    for metric, name in (("harrell_c", "Harrell's C"), ("oe_ratio", "Observed over expected risk")):
+        if study._by_centre:
+            caption = (
+                f"{name} in each part that was left out, pooled, and as predicted for a new one"
+            )
+            blocks.append(Picture(caption, partial(study.plot_forest, metric), rows=True))
+    return captioned(blocks, f"{_development_cohort(study._fit)}, each judged while left out")
 
 
 def _resampled(study: Bootstrap, methods: Methods) -> list[Block]:
     methods.add_bootstrap(study._n, study.n_failed, study._seed)
-    blocks = study._blocks()
+    blocks, labels = study._blocks(), study._fit.labels
     if study._fit.learned_card:
-        blocks.append(Picture("Thresholds across the refits.", study.plot_thresholds, rows=True))
-    return [*blocks, Picture("Patients' risks across the refits.", study.plot_risk, SQUARE)]
+        caption = "How often the bootstrap refits chose each threshold"
+        blocks.append(Picture(caption, study.plot_thresholds, rows=True))
+    caption = f"Each patient's risk{labels.of_event} in the bootstrap refits and in the model"
+    return [*blocks, Picture(caption, study.plot_risk, SQUARE)]

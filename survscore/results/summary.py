@@ -10,6 +10,7 @@ from survscore.intervals.text import range_text
 from survscore.model.development import group_summary, observed_by_group
 from survscore.model.frames import check_survival
 from survscore.model.record import Developed
+from survscore.report import wording as w
 from survscore.report.blocks import Block, cautions
 from survscore.report.scale import Scale
 from survscore.report.tables import score as tables
@@ -101,6 +102,7 @@ class Explanation(Printable):
     min_points: float
     max_points: float
     groups: tuple[int, ...]
+    _printed: pd.DataFrame
 
     @property
     def total(self) -> float:
@@ -113,10 +115,34 @@ class Explanation(Printable):
         verdict = f"{'Possible totals' if np.isnan(self.total) else 'Total'}: {totals}."
         times, curves, scale = model.horizons, model.curves, Scale.of_fit(self._fit)
         figures = np.array([curves.survival(times), curves.bounds(times), curves.thin(times)])
+        if not np.isnan(self.total):
+            verdict += self._own_risk()
         for group in self.groups:
             cells = zip(map(scale.cell, *figures[..., group - 1]), times, strict=True)
             survival = [f"{cell} at {labels.at(time)}" for cell, time in cells]
-            verdict += f" Group {group} of {len(model.groups)}: "
+            verdict += f" Group {labels.group(group)} of {len(model.groups)}, as a whole: "
             verdict += f"{scale.quantity} {joined(survival)}."
         notes = scale.notes(*figures[..., np.array(self.groups) - 1])
-        return tables.explanation(labels, self.items, " ".join([verdict, *notes]))
+        return tables.explanation(self._printed, " ".join([verdict, *notes]))
+
+    def _own_risk(self) -> str:
+        fit, total, times = self._fit, np.array([self.total]), self._fit.model.horizons
+        text, adjusted = "", fit.study.adjusted
+        for level, risk, tally in fit.risk_models():
+            figures = zip(
+                1 - risk.survival(total, times)[0],
+                fit.thin(tally, total, times)[0],
+                times,
+                strict=True,
+            )
+            cells = [
+                f"{w.probability(value)}{' (few patients)' * bool(thin)} by {fit.labels.at(at)}"
+                for value, thin, at in figures
+            ]
+            whose = (
+                ""
+                if adjusted is None
+                else f" and {tables.level_term(fit.labels, adjusted.name, level)}"
+            )
+            text += f" Risk{fit.labels.of_event} at this total{whose}: {joined(cells)}."
+        return text

@@ -2,29 +2,30 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from survscore.caution import Caution
 from survscore.curves.overlay import Overlay
+from survscore.errors import SurvscoreError
 from survscore.inputs import checks
-from survscore.inputs.study import Study
 from survscore.measures.by_group import BOUNDS
 from survscore.model.labels import Labels
-from survscore.model.record import Cohort, Developed
-from survscore.report import wording
-from survscore.report.blocks import Block, Heading, Paragraph, View, cautions
-from survscore.report.scale import Scale
-from survscore.report.tables import comparison, score
+from survscore.model.record import Developed, LabelledRule
+from survscore.report.blocks import Block, Heading, View, cautions
+from survscore.report.tables import comparison, rivals, score
 from survscore.report.tables import validation as tables
-from survscore.results.printable import Axes, Printable
+from survscore.results.evaluation import Evaluation
+from survscore.results.findings import Chart, Findings
+from survscore.results.printable import Axes
 from survscore.rule import Rule
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Validation(Printable):
+class Validation(Evaluation):
     """What `validate()` returns.
 
-    Tables: "cohorts", "metrics", "calibration", "hazard_ratios", "subgroups".
+    Tables: "cohorts", "metrics", "differences", "calibration", "hazard_ratios", "cutoffs",
+    "subgroups".
 
     Attributes
     ----------
@@ -54,13 +55,8 @@ class Validation(Printable):
     tests: pd.DataFrame
     subgroups: pd.DataFrame | None
     cautions: tuple[str, ...]
-    _cautions: tuple[Caution, ...]
+    _findings: Findings
     _fit: Developed
-    _basis: str
-    _cohort: Cohort
-    _study: Study
-    _quantiles: pd.DataFrame
-    _curve: pd.DataFrame
     _overlay: Overlay
     _calibration: pd.DataFrame
 
@@ -69,40 +65,60 @@ class Validation(Printable):
         """`time, group, n, events, at_risk, predicted, observed, se, lower, upper`, as risks."""
         return self._calibration.drop(columns=BOUNDS)
 
-    def plot_survival(self, *, ax: "Axes | None" = None) -> Axes:
+    @property
+    def cutoffs(self) -> pd.DataFrame:
+        """Each total, or limit of a group, as a test for the event by each horizon.
+
+        `time, cutoff, flagged, sensitivity, specificity, ppv, npv`, and then the 95% limits
+        `flagged_lower, flagged_upper, sensitivity_lower, sensitivity_upper, specificity_lower,
+        specificity_upper, ppv_lower, ppv_upper, npv_lower, npv_upper`. A patient is flagged at
+        `cutoff` or on its riskier side.
+        """
+        return self._findings.cutoffs.copy()
+
+    def plot_survival(
+        self, *, until: float | None = None, bands: bool | None = None, ax: "Axes | None" = None
+    ) -> Axes:
         """The model's curves over the new cohort's Kaplan-Meier steps.
 
         Parameters
         ----------
+        until, bands
+            As for `Fit.plot_survival`.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        return self._plot(View(rising=False), ax)
+        return self._plot(View.checked(False, until, bands), ax)
 
-    def plot_incidence(self, *, ax: "Axes | None" = None) -> Axes:
+    def plot_incidence(
+        self, *, until: float | None = None, bands: bool | None = None, ax: "Axes | None" = None
+    ) -> Axes:
         """The model's curves of cumulative incidence over the new cohort's observed steps.
 
         Parameters
         ----------
+        until, bands
+            As for `Fit.plot_survival`.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        return self._plot(View(rising=True), ax)
+        return self._plot(View.checked(True, until, bands), ax)
 
     def _plot(self, view: View, ax: "Axes | None") -> Axes:
         from survscore.report.plots.survival import plot_groups_survival
 
-        return plot_groups_survival(self._fit, self._overlay, self._basis, view, ax)
+        found = self._findings
+        return plot_groups_survival(self._fit, self._overlay, found.basis, found.name, view, ax)
 
     @property
-    def _scale(self) -> Scale:
-        return Scale.of(self._fit.labels, self._overlay.tables[0])
+    def _subject(self) -> tuple[Rule, Labels]:
+        return self._fit.rule, self._fit.labels
 
     def plot_calibration(
         self, kind: str = "smooth", *, time: float | None = None, ax: "Axes | None" = None
@@ -121,85 +137,109 @@ class Validation(Printable):
         -------
         Axes
         """
-        from survscore.report.plots import calibration
+        from survscore.report.plots.calibration import plot_group_calibration
 
-        labels, table = self._fit.labels, self.calibration
-        at = checks.one_time(time, table["time"].unique())
-        if checks.one_of("kind", kind, ["smooth", "grouped"]) == "grouped":
-            table = table if time is None else table[table["time"] == at]
-            return calibration.plot_group_calibration(table, self._scale, self._basis, ax)
-        points, curve = (part[part["time"] == at] for part in (self._quantiles, self._curve))
-        title = f"Calibration at {labels.at(at)} ({self._basis})"
-        return calibration.plot_calibration(
-            {"Quantiles of risk": points}, self._scale, title, ax, curve
-        )
-
-    def plot_decision(self, *, time: float | None = None, ax: "Axes | None" = None) -> Axes:
-        """Net benefit against the threshold of risk.
-
-        Parameters
-        ----------
-        time : float, optional
-            One of the horizons, by default the last.
-        ax : Axes, optional
-
-        Returns
-        -------
-        Axes
-        """
-        from survscore.report.plots.calibration import plot_decision
-
-        table = self.net_benefit
-        time = checks.one_time(time, table["time"].unique())
-        title = f"Decision curve at {self._fit.labels.at(time)} ({self._basis})"
-        return plot_decision(table[table["time"] == time], self._fit.rule.name, title, ax)
+        if checks.one_of("kind", kind, ["smooth", "grouped"]) == "smooth":
+            return super().plot_calibration(time=time, ax=ax)
+        table, at = self.calibration, checks.one_time(time, self._findings.times)
+        table = table if time is None else table[table["time"] == at]
+        return plot_group_calibration(table, self._scale, self._findings.basis, ax)
 
     def _blocks(self) -> list[Block]:
-        fit, basis, labels = self._fit, self._basis, self._fit.labels
-        cohorts = {"Development": fit.record.cohort, "Validation": self._cohort}
+        fit, found, labels = self._fit, self._findings, self._fit.labels
+        names = labels.cohort or "Development", found.name or "Validation"
+        cohorts = list(zip(names, (fit.record.cohort, found.cohort), strict=True))
         measures = {fit.rule.name: self.metrics, "Risk groups": self.group_metrics}
         tests, of_calibration = self.tests, self.tests["test"] == "gnd"
         gnd, apart = (
             tables.test_notes(labels, tests[k]) for k in (of_calibration, ~of_calibration)
         )
-        notes = wording.study_notes(self._study, self._cohort, labels)
-        blocks: list[Block] = [
-            Heading(f"Validation ({basis})"),
-            *([Paragraph(" ".join(notes))] if notes else []),
+        return [
+            _heading(found),
+            *self._design(),
             tables.cohorts(labels, fit.rule.variables, cohorts),
-            tables.measures(labels, measures, basis),
-            comparison.grouped_calibration(fit, self._scale, self._calibration, basis, gnd),
-            score.group_effects(self._scale, self.groups, basis, apart),
+            tables.measures(labels, measures, found.basis),
+            *self._rivals(),
+            comparison.grouped_calibration(fit, self._scale, self._calibration, found.basis, gnd),
+            score.group_effects(self._scale, self.groups, found.basis, apart),
+            *_ending(found, fit.rule, labels, self.subgroups),
         ]
-        if self.subgroups is not None:
-            blocks.append(tables.subgroups(labels, self.subgroups, basis))
-        return [*blocks, *cautions(self._cautions)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CardValidation(Printable):
-    """What `Scorecard.validate()` returns.
+class CardValidation(Evaluation):
+    """What `Scorecard.validate()` returns. Calibration and net benefit need published risks.
 
-    Tables: "cohorts", "metrics".
+    Tables: "cohorts", "metrics", "differences", "cutoffs", "subgroups".
 
     Attributes
     ----------
     metrics : DataFrame
-        `metric, time, estimate, lower, upper, se, note`: the measures of discrimination.
+        `metric, time, estimate, lower, upper, se, note`.
     cautions : tuple of str
     """
 
     metrics: pd.DataFrame
     cautions: tuple[str, ...]
-    _cautions: tuple[Caution, ...]
-    _rule: Rule
-    _labels: Labels
-    _cohort: Cohort
+    _findings: Findings
+    _score: LabelledRule
+    _subgroups: pd.DataFrame | None
+
+    cutoffs = Validation.cutoffs
+
+    @property
+    def subgroups(self) -> pd.DataFrame | None:
+        """`variable, level, n, events, metric, time, estimate, lower, upper, se, note`."""
+        return None if self._subgroups is None else self._subgroups.copy()
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """`time, group, n, events, at_risk, predicted, observed, se, lower, upper`.
+
+        A group has one published risk, or is a tenth of the cohort if there are over ten.
+        """
+        return self._calibration.drop(columns=["least_observed"])
+
+    @property
+    def _calibration(self) -> pd.DataFrame:
+        return self._findings.own.quantiles.dropna(subset="predicted").reset_index(drop=True)
+
+    @property
+    def net_benefit(self) -> pd.DataFrame:
+        """`time, model, threshold, estimate, lower, upper`, for the "index" and treating "all"."""
+        return self._findings.net_benefit()
+
+    @property
+    def _subject(self) -> tuple[Rule, Labels]:
+        return self._score.rule, self._score.labels
+
+    def _charted(self, time: float | None) -> tuple[float, dict[str, Chart]]:
+        if self._score.risks is None:
+            raise SurvscoreError("Points alone predict no risk. Give from_frame() the risks= too.")
+        return super()._charted(time)
 
     def _blocks(self) -> list[Block]:
-        return [
-            Heading("Validation (external)"),
-            tables.cohorts(self._labels, self._rule.variables, {"Validation": self._cohort}),
-            tables.measures(self._labels, {"Score": self.metrics}, "external"),
-            *cautions(self._cautions),
+        found, (rule, labels) = self._findings, self._subject
+        blocks: list[Block] = [
+            _heading(found),
+            *self._design(),
+            tables.cohorts(labels, rule.variables, [(found.name or "Validation", found.cohort)]),
+            tables.measures(labels, {rule.name: self.metrics}, found.basis),
+            *self._rivals(),
         ]
+        if len(table := self._calibration.assign(least_predicted=np.nan)):
+            blocks.append(comparison.grouped_calibration(None, self._scale, table, found.basis, []))
+        return [*blocks, *_ending(found, rule, labels, self._subgroups)]
+
+
+def _heading(found: Findings) -> Heading:
+    return Heading(f"Validation{f' in {found.name}' * bool(found.name)} ({found.basis})")
+
+
+def _ending(
+    found: Findings, rule: Rule, labels: Labels, subgroups: pd.DataFrame | None
+) -> list[Block]:
+    blocks: list[Block] = [rivals.cutoffs(labels, rule, found.cutoffs, found.basis)]
+    if subgroups is not None:
+        blocks.append(rivals.subgroups(labels, subgroups, found.basis))
+    return [*blocks, *cautions(found.cautions, labels.time)]

@@ -8,10 +8,11 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
+from survscore.inputs.monotone import Monotone
 from survscore.inputs.sample import Sample
 from survscore.inputs.variables import Values, Variable
 from survscore.intervals.matrix import IntervalMatrix, staircase
-from survscore.intervals.thresholds import candidate_thresholds
+from survscore.intervals.thresholds import Rounder, candidate_thresholds, roundest
 from survscore.score.item import Item
 from survscore.score.jumps import find_jumps
 from survscore.score.points_rule import PointsRule
@@ -145,11 +146,15 @@ def _bins(
         commonest = met[counts[met].argmax()] if len(met) else 0
         scored_as, none = np.where(rare, commonest, np.arange(len(rare))), np.empty(0)
         return Bins(variable, none, counts, none, has_missing, scored_as, none)
-    thresholds = np.empty(0) if barred else _thresholds(variable, seen, parts, sample.n, copies)
+    curve = Monotone.behind(variable)
+    rounded = curve.roundest if curve else roundest
+    thresholds = (
+        np.empty(0) if barred else _thresholds(variable, seen, parts, sample.n, copies, rounded)
+    )
     jumps = np.empty(0)
     if variable.is_number and len(thresholds) > 2:
         observed, expected = follow_up.evidence * follow_up.event, follow_up.evidence * expected
-        jumps = find_jumps(values[known], observed[known], expected[known])
+        jumps = find_jumps(values[known], observed[known], expected[known], rounded)
     if len(jumps):
         below, at_jumps = np.searchsorted(seen, thresholds), np.searchsorted(seen, jumps)
         distance = np.abs(below[:, None] - at_jumps).min(axis=1)
@@ -169,7 +174,7 @@ def _bins(
 
 
 def _thresholds(
-    variable: Variable, seen: np.ndarray, parts: int, n: int, copies: int
+    variable: Variable, seen: np.ndarray, parts: int, n: int, copies: int, rounded: Rounder
 ) -> np.ndarray:
     """The candidates among sorted values, in a cohort of `n`."""
     if variable.cuts:
@@ -182,7 +187,7 @@ def _thresholds(
     else:
         parts = max(len(variable.domain.levels), 2)
     for side in sides:
-        if len(thresholds := candidate_thresholds(seen, parts, side)):
+        if len(thresholds := candidate_thresholds(seen, parts, side, rounded)):
             break
     if variable.domain.kind == "ordered":  # a rare level in the middle joins the next above it
         below, kept = np.searchsorted(seen, thresholds), list[int]()

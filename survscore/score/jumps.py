@@ -8,7 +8,7 @@ ranks and in their normal scores, which suit a long tail, and the step must stan
 import numpy as np
 import scipy
 
-from survscore.intervals.thresholds import roundest
+from survscore.intervals.thresholds import Rounder, roundest
 
 _REACH = 0.16  # the share of the patients on either side that a test sees
 _EDGE, _PLACES = 0.05, 100  # the share at either end that is not searched; places tried at first
@@ -51,7 +51,9 @@ class _Scan:
             return np.where(large, score**2 / variance, 0.0).min(axis=0)
 
 
-def find_jumps(values: np.ndarray, event: np.ndarray, expected: np.ndarray) -> np.ndarray:
+def find_jumps(
+    values: np.ndarray, event: np.ndarray, expected: np.ndarray, rounded: Rounder = roundest
+) -> np.ndarray:
     """Sorted thresholds at which the hazard clearly jumps, each as round as the data allow."""
     scan, found = _Scan(values, event, expected), []
     inner = np.flatnonzero((scan.share >= _EDGE) & (scan.share <= 1 - _EDGE))
@@ -63,7 +65,7 @@ def find_jumps(values: np.ndarray, event: np.ndarray, expected: np.ndarray) -> n
         profile = scan.statistic(near, *scan.window(peak))
         likely = near[profile >= profile.max() - _LIKELY]
         ends = scan.values[[likely[0] - 1, near[profile.argmax()], likely[-1]]]
-        found.append(roundest(*ends[:, None])[0])
+        found.append(rounded(*ends[:, None])[0])
         # The windows that hold this jump off centre echo it.
         statistic[np.abs(scan.share[places] - scan.share[peak]) <= _REACH] = 0
     return np.unique(found)

@@ -23,6 +23,7 @@ from survscore.model.model import Model, Origin
 from survscore.model.record import Cohort, Developed, LabelledRule, Record, Tally, Trait
 from survscore.score.item import Item
 from survscore.score.points_rule import PointsRule
+from survscore.score.published import PublishedRisks
 from survscore.survival.estimate import Estimate
 from survscore.survival.hazard import Hazard
 from survscore.survival.life_table import LifeTable
@@ -46,8 +47,22 @@ def _kind(tag: str, holder: type, required: str, /, **defaults: Any) -> Kind:
 KINDS = (
     # What a file holds
     _kind("result", Developed, "model record labels"),
-    _kind("published_score", LabelledRule, "rule labels"),
-    _kind("labels", Labels, "", variables={}, units={}, levels={}, time=""),
+    _kind("published_score", LabelledRule, "rule labels", risks=None),
+    _kind("published_risks", PublishedRisks, "lowest highest times risk"),
+    _kind(
+        "labels",
+        Labels,
+        "",
+        variables={},
+        units={},
+        levels={},
+        time="",
+        event="",
+        competing="",
+        cohort="",
+        groups=[],
+        ranges={},
+    ),
     _kind("level_label", LevelLabel, "level label"),
     # How a patient gets an index
     _kind("points", PointsRule, "items direction"),
@@ -60,7 +75,7 @@ KINDS = (
     _kind("given_index", GivenRule, "variable sign"),
     _kind("variable", Variable, "name expression domain sources", trend=0, keep=False, cuts=None),
     _kind("column", Source, "name domain"),
-    _kind("domain", Domain, "kind levels low high whole"),
+    _kind("domain", Domain, "kind levels low high whole", values=[]),
     # What the index means
     _kind(
         "model",

@@ -1,6 +1,6 @@
 """Table 3: a model beside Cox's on the same variables, both with and without groups."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -12,13 +12,13 @@ from survscore.errors import SurvscoreError
 from survscore.groups.find import find_groups
 from survscore.groups.limits import Groups
 from survscore.inputs.options import Run
-from survscore.inputs.sample import Sample
+from survscore.inputs.sample import Patients, Sample
 from survscore.measures import by_group
 from survscore.measures.discrimination import concordance, concordance_difference
-from survscore.model.cohorts import read_cohort
+from survscore.model.basis import INDEPENDENT
+from survscore.model.cautions import basis_cautions
 from survscore.model.record import Developed
 from survscore.results.comparison import Comparison
-from survscore.studies.basis import basis_of
 from survscore.studies.cox_models import CoxModel, fit_cox_model
 from survscore.studies.predicted import Predicted
 from survscore.studies.simplifying import cost_of_simplifying
@@ -40,18 +40,18 @@ class _Entry:
 def compare(
     fit: Developed,
     training: Sample,
-    new: Sequence[pd.DataFrame],
-    weights: str | None,
+    new: Patients | None,
+    basis: str,
     times: np.ndarray,
     cv: int,
     run: Run,
 ) -> Comparison:
-    """On the training rows, and on the `new` cohort if there are tables of one."""
-    model, options, samples = fit.model, fit.record.options, {"training": training}
+    """On the training rows, and on the `new` cohort if there is one, which has this `basis`."""
+    model, options = fit.model, fit.record.options
+    samples, bases = {"training": training}, {"training": "apparent"}
     if new:
-        samples["new"] = fit.read(new, fit.options_for_new(weights))
+        samples["new"], bases["new"] = new.sample, basis
     rival = training.follow_up.regression_name
-    bases = {name: basis_of(model, sample) for name, sample in samples.items()}
     cox, cautions = None, []
     try:
         cox = fit_cox_model(training, model.rule.variables, splines=False)
@@ -91,13 +91,13 @@ def compare(
                 tables.append(table.assign(model=name, data=data))
                 tests.append({"model": name, **about, **test})
     try:
-        complete = _with_every_candidate(fit, training, new, weights) if new else None
+        complete = fit.read_candidates(new.tables, new.options).sample if new else None
         ladder, notes = cost_of_simplifying(
             fit, training, complete, bases.get("new", ""), times, cv, run
         )
     except SurvscoreError as error:
         ladder, notes = None, [f"The cost of simplifying could not be measured. {error}"]
-    of_new = samples["new"].intake.cautions if "new" in samples else ()
+    of_new = [*basis_cautions(basis), *new.sample.intake.cautions] if new else []
     cautions += [*map(note, notes), *of_new]
     return Comparison(
         concordance=pd.DataFrame(rows),
@@ -115,15 +115,6 @@ def compare(
         _overlays=overlays,
         _bases=bases,
     )
-
-
-def _with_every_candidate(
-    fit: Developed, training: Sample, new: Sequence[pd.DataFrame], weights: str | None
-) -> Sample:
-    needed = [name for name, values in training.values.items() if not np.isnan(values).any()]
-    options, outcome = fit.options_for_new(weights), training.intake.outcome
-    options = replace(options, missing="drop") if options.missing == "raise" else options
-    return read_cohort(training.variables, needed, outcome, new, options, fit.study)
 
 
 def _cox_entry(
@@ -155,7 +146,7 @@ def _calibration(
         )
         table["least_predicted"] = 1 - least
         table.loc[table["least_predicted"].notna(), "predicted"] = np.nan
-        p = gnd.p if basis == "external" else np.nan
+        p = gnd.p if basis in INDEPENDENT else np.nan
         yield (
             table,
             {"time": horizon.at, "groups": judged, "hosmer_lemeshow": statistic, "gnd_p": p},

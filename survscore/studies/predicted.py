@@ -5,6 +5,7 @@ import pandas as pd
 
 from survscore.inputs.sample import Sample
 from survscore.measures.by_group import calibration_by_group
+from survscore.measures.forecast import Forecast
 from survscore.model.model import Model, by_patient
 from survscore.survival.horizon import Horizon
 
@@ -18,6 +19,10 @@ class Predicted:
         self.order, self.group = model.rule.risk_sign * index, model.groups.assign(index)
         self.risk = np.minimum(1 - model.risk.survival(index, times, sample.level), 1 - 1e-12)
         self.group_risk = 1 - by_patient(model.curves.judged(times), self.group)
+
+    @property
+    def forecast(self) -> Forecast:
+        return Forecast.of(self.order, self.risk)
 
     def group_calibration(self, horizon: Horizon) -> pd.DataFrame:
         """Each group's predicted and observed risk, or the bound that is known for either."""

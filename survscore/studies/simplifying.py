@@ -1,7 +1,6 @@
 """The cost of simplifying: from a spline Cox model on all candidates down to risk groups."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,26 +11,30 @@ from survscore.curves.risk import fit_risk
 from survscore.errors import SurvscoreError
 from survscore.inputs.options import Run
 from survscore.inputs.sample import Sample
-from survscore.measures.calibration import brier_terms
-from survscore.measures.discrimination import NO_PAIRS
+from survscore.measures.contrasts import differences
+from survscore.measures.forecast import Forecast
+from survscore.measures.table import BY_NAME, measured
 from survscore.model.model import Model
 from survscore.model.procedure import Procedure
 from survscore.model.record import Developed
 from survscore.studies.cox_models import fit_cox_model
+from survscore.studies.cross_validation import within_folds
 from survscore.studies.predicted import Predicted
-from survscore.survival.estimate import Estimate
 from survscore.survival.follow_up import FollowUp
-from survscore.survival.horizon import Horizon
 from survscore.tuning.plan import Plan
 
 REFERENCE = "spline_cox"
+_MEASURES = (BY_NAME["harrell_c"], BY_NAME["brier"])
+_GAPS = {"estimate": "difference", "lower": "difference_lower", "upper": "difference_upper"}
+_COLUMNS = ["model", "basis", "n", "metric", "time", "estimate", "se", "lower", "upper", "note"]
+_COLUMNS += _GAPS.values()
 
 
 class _Fold(NamedTuple):
-    """Held-out patients, and for each rung their order and (patients, times) risks."""
+    """Held-out patients, and what each rung says of them."""
 
     follow_up: FollowUp
-    rungs: dict[str, tuple[np.ndarray, np.ndarray]]
+    rungs: dict[str, Forecast]
     failure: str
 
 
@@ -78,51 +81,20 @@ def _predict(model: Model, train: Sample, test: Sample, times: np.ndarray) -> _F
     rungs["groups"] = said.group, said.group_risk
     # Every rung is judged on the same patients, also where a fold never saw a missing value.
     known = np.flatnonzero(~np.isnan(sum(order for order, _ in rungs.values())))
-    rungs = {name: (order[known], risk[known]) for name, (order, risk) in rungs.items()}
-    return _Fold(test.follow_up.take(known), rungs, failure)
+    forecasts = {name: Forecast.of(*rung).take(known) for name, rung in rungs.items()}
+    return _Fold(test.follow_up.take(known), forecasts, failure)
 
 
 def _ladder(folds: list[_Fold], times: np.ndarray, basis: str) -> tuple[pd.DataFrame, list[str]]:
     names = [name for name in folds[0].rungs if all(name in fold.rungs for fold in folds)]
-    everyone = FollowUp.joined([fold.follow_up for fold in folds])
-    horizons = [everyone.at(at) for at in times]
-    found = {name: list(_measures(folds, name, horizons)) for name in names}
-    rows = []
-    for name in names:
-        for own, first in zip(found[name], found[names[0]], strict=True):
-            metric, at, value, influence, note = own
-            estimate = (
-                Estimate.undefined(note) if note else everyone.estimate(value, influence, 0, 1)
-            )
-            gap = everyone.estimate(value - first[2], influence - first[3])
-            gaps = (np.nan,) * 3 if name == names[0] else (gap.estimate, gap.lower, gap.upper)
-            about = {
-                "model": name,
-                "basis": basis,
-                "n": everyone.n,
-                "metric": metric,
-                "time": at,
-            }
-            columns = ("difference", "difference_lower", "difference_upper")
-            rows.append({**about, **asdict(estimate), **dict(zip(columns, gaps, strict=True))})
-    return pd.DataFrame(rows), [fold.failure for fold in folds if fold.failure][:1]
-
-
-def _measures(
-    folds: list[_Fold], name: str, horizons: list[Horizon]
-) -> Iterator[tuple[str, float, float, np.ndarray, str]]:
-    """Each measure's name, horizon, value and influences, or the reason that it has none."""
-    # Totals from different folds are on different scales, so C is averaged within folds.
-    parts = [fold.follow_up.pairs.concordance(fold.rungs[name][0]) for fold in folds]
-    c = float(np.mean([part.estimate for part in parts]))
-    influence = np.concatenate([part.influence for part in parts]) / len(folds)
-    yield "harrell_c", np.nan, c, influence, NO_PAIRS if np.isnan(c) else ""
-    risks = np.vstack([fold.rungs[name][1] for fold in folds])
-    for horizon, risk in zip(horizons, risks.T, strict=True):
-        obstacle = horizon.obstacle(risk, both=False)
-        yield (
-            "brier",
-            horizon.at,
-            *brier_terms(horizon, risk * (np.nan if obstacle else 1)),
-            obstacle,
-        )
+    number = np.repeat(np.arange(len(folds)), [len(fold.follow_up) for fold in folds])
+    everyone = within_folds(FollowUp.joined([fold.follow_up for fold in folds]), number)
+    said = [Forecast(np.vstack([fold.rungs[name].values for fold in folds])) for name in names]
+    frames = []
+    for name, own in zip(names, said, strict=True):
+        frame = measured(everyone, times, own.order, own.risk, _MEASURES)
+        gaps = differences(everyone, times, own, said[0], _MEASURES, ())
+        gaps = gaps.rename(columns=_GAPS)[["metric", "time", *_GAPS.values()]]
+        frame = frame.merge(gaps[: 0 if name == names[0] else None], how="left")
+        frames.append(frame.assign(model=name, basis=basis, n=everyone.n)[_COLUMNS])
+    return pd.concat(frames, ignore_index=True), [f.failure for f in folds if f.failure][:1]

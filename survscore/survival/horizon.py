@@ -86,18 +86,29 @@ class Horizon:
         where Y counts those at risk, dN counts censorings, and L(s) sums the terms of those who
         leave after s, whose weights a censoring at s raises. All sums are weighted.
         """
-        censoring, mass = self._censoring, self.exits.mass
-        order = np.argsort(self.exits.time, kind="stable")
-        time = self.exits.time[order]
+        mass, (order, first_later, per_patient, hazard, reached) = self.exits.mass, self._layout
         from_row_on = np.append(np.cumsum((mass * terms)[order][::-1])[::-1], 0.0)
-        later_terms = from_row_on[np.searchsorted(time, censoring.time, "right")]
-        at_risk = np.cumsum(mass[order][::-1])[::-1][np.searchsorted(time, censoring.time, "left")]
-        in_weights = censoring.time < self.at if self._closing else censoring.time <= self.at
-        effect = in_weights * later_terms / at_risk
-
-        # The last censoring time that each patient reached, counted from 1.
-        reached = np.searchsorted(censoring.time, self.exits.time, "right")
+        effect = from_row_on[first_later] * per_patient
         own_censoring = self.exits.censored * np.append(0.0, effect)[reached]
-        expected = np.append(0.0, np.cumsum(effect * censoring.events / at_risk))[reached]
+        expected = np.append(0.0, np.cumsum(effect * hazard))[reached]
         total = terms + own_censoring - expected
         return mass / mass.sum() * (total - self.exits.mean(total)) * self.small_sample_factor
+
+    @cached_property
+    def _layout(self) -> tuple[np.ndarray, ...]:
+        """What `influence` needs of the follow-up alone.
+
+        That is the rows in time order; for each censoring time s the first later row, 1 / Y(s) and
+        dN(s) / Y(s); and the last s that each patient reached, counted from 1.
+        """
+        censoring, order = self._censoring, np.argsort(self.exits.time, kind="stable")
+        time, mass = self.exits.time[order], self.exits.mass[order]
+        at_risk = np.cumsum(mass[::-1])[::-1][np.searchsorted(time, censoring.time, "left")]
+        in_weights = censoring.time < self.at if self._closing else censoring.time <= self.at
+        return (
+            order,
+            np.searchsorted(time, censoring.time, "right"),
+            in_weights / at_risk,
+            censoring.events / at_risk,
+            np.searchsorted(censoring.time, self.exits.time, "right"),
+        )

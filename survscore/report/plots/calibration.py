@@ -11,7 +11,7 @@ from survscore.report.plots import canvas
 from survscore.report.scale import Scale
 
 _COLOURS = (canvas.BLUE, canvas.RED, canvas.GREEN, canvas.PURPLE, canvas.ORANGE)
-_MARKERS = "os^DvPX"
+_MARKERS, _DASHES = "os^DvPX", ("-", "-.", ":")
 
 
 def plot_calibration(
@@ -19,31 +19,33 @@ def plot_calibration(
     scale: Scale,
     title: str,
     ax: Axes | None,
-    curve: pd.DataFrame | None = None,
+    curves: dict[str, pd.DataFrame] | None = None,
 ) -> Axes:
-    """Observed against predicted risk, for named `calibration_by_group` tables."""
+    """Observed against predicted risk, for named `calibration_by_group` tables and their curves."""
     ax = canvas.axes(ax, SQUARE)
     handles: list[Any] = ax.plot([0, 1], [0, 1], ls="--", lw=1, color=canvas.GREY)
     names, reach = ["Perfect calibration"], [0.05]
-    if curve is not None and len(curve):
-        ax.fill_between(
-            curve["predicted"], curve["lower"], curve["upper"], color="black", alpha=0.1, lw=0
-        )
-        handles += ax.plot(curve["predicted"], curve["observed"], color="black")
-        names.append("Smoothed, with 95% CI")
-        reach += [curve["predicted"].max(), curve["upper"].max()]
     for k, (name, table) in enumerate(series.items()):
         colour, marker = _COLOURS[k % len(_COLOURS)], _MARKERS[k % len(_MARKERS)]
+        if curves and len(curve := curves[name]):
+            band = curve["predicted"], curve["lower"], curve["upper"]
+            ax.fill_between(*band, color=colour, alpha=0.12, lw=0)
+            handles += ax.plot(curve["predicted"], curve["observed"], color=colour)
+            names.append(f"{name}, smoothed")
+            reach += [curve["predicted"].max(), curve["upper"].max()]
         errors = (table[["lower", "upper"]].T - table["observed"]).abs().fillna(0).to_numpy()
         style: dict[str, Any] = {"fmt": marker, "color": colour, "capsize": 2, "lw": 1}
+        if curves:
+            style |= {"ms": 4, "lw": 0.6, "capsize": 0}
         handles.append(ax.errorbar(table["predicted"], table["observed"], errors, **style))
-        names.append(name)
+        names.append(f"{name}, by quantile" if curves else name)
         reach.append(table[["predicted", "observed", "upper"]].max().max())
     top = min(np.nanmax(reach) * 1.08, 1.02)
     ax.set(xlim=(0, top), ylim=(0, top), aspect="equal")
     canvas.legend(ax, handles, names, loc="lower right")
+    risk = f"risk{scale.labels.of_event}"
     return canvas.label(
-        ax, title, "Predicted risk", f"Observed risk ({scale.observed_risk}, 95% CI)"
+        ax, title, f"Predicted {risk}", f"Observed {risk} ({scale.observed_risk}, 95% CI)"
     )
 
 
@@ -52,25 +54,33 @@ def plot_group_calibration(table: pd.DataFrame, scale: Scale, basis: str, ax: Ax
     return plot_calibration(series, scale, f"Calibration of the risk groups ({basis})", ax)
 
 
-def plot_decision(table: pd.DataFrame, name: str, title: str, ax: Axes | None) -> Axes:
-    ax = canvas.axes(ax)
-    own, groups, everyone = (table[table["model"] == model] for model in ("index", "groups", "all"))
+def plot_decision(
+    curves: dict[str, pd.DataFrame],
+    everyone: pd.DataFrame,
+    span: tuple[float, ...] | None,
+    title: str,
+    of_event: str,
+    ax: Axes | None,
+) -> Axes:
+    """The first of the `curves` has a band. `span` holds the thresholds to show."""
+    ax, names, own = canvas.axes(ax), list(curves), next(iter(curves.values()))
     ax.fill_between(
         own["threshold"], own["lower"], own["upper"], color=canvas.BLUE, alpha=0.14, lw=0
     )
-    handles = [
-        *ax.plot(own["threshold"], own["estimate"], color=canvas.BLUE, lw=2),
-        *ax.plot(groups["threshold"], groups["estimate"], color=canvas.RED, ls="-."),
-        *ax.plot(everyone["threshold"], everyone["estimate"], color=canvas.GREY, ls="--"),
-        ax.axhline(0, color="black", lw=1),
-    ]
-    top = np.nanmax([table["estimate"].max(), 0.01])
-    useful = table["threshold"][table["estimate"] > 0].to_numpy().max(initial=0.1)
-    ax.set(xlim=(0, min(1.15 * useful, 1)), ylim=(-0.15 * top, 1.15 * top))
-    canvas.legend(
-        ax,
-        handles,
-        [f"{name}, with 95% CI", "Risk groups", "Treat all", "Treat none"],
-        loc="upper right",
-    )
-    return canvas.label(ax, title, "Threshold of risk", "Net benefit")
+    handles: list[Any] = []
+    for k, curve in enumerate(curves.values()):
+        style: dict[str, Any] = {
+            "color": _COLOURS[k % len(_COLOURS)],
+            "ls": _DASHES[k % len(_DASHES)],
+        }
+        handles += ax.plot(curve["threshold"], curve["estimate"], lw=1.5 if k else 2, **style)
+    handles += ax.plot(everyone["threshold"], everyone["estimate"], color=canvas.GREY, ls="--")
+    handles.append(ax.axhline(0, color="black", lw=1))
+    table = pd.concat([*curves.values(), everyone])
+    useful = table["threshold"][table["estimate"] > 0].to_numpy().max(initial=0.02)
+    low, high = (span[0], span[-1]) if span else (0, min(1.15 * useful, 1))
+    top = np.nanmax([table["estimate"][table["threshold"].between(low, high)].max(), 0.001])
+    ax.set(xlim=(low, high), ylim=(-0.15 * top, 1.15 * top))
+    words = [f"{names[0]}, with 95% CI", *names[1:], "Treat all", "Treat none"]
+    canvas.legend(ax, handles, words, loc="upper right")
+    return canvas.label(ax, title, f"Threshold of risk{of_event}", "Net benefit")

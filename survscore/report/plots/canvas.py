@@ -1,6 +1,8 @@
 """What all figures share: axes, colours, and text that is never read as mathematics."""
 
 import io
+import re
+import threading
 import warnings
 from functools import cache
 from typing import Any
@@ -11,7 +13,8 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from survscore.report.blocks import Picture, folded
+from survscore.errors import warn
+from survscore.report.blocks import Picture, folded, legible
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, from cool to warm.
 BLUE, SKY, GREEN, ORANGE, RED, PURPLE = (
@@ -23,6 +26,7 @@ BLUE, SKY, GREEN, ORANGE, RED, PURPLE = (
     "#CC79A7",
 )
 GREY = "#8a8a8a"
+_NARROW = 4.2  # inches: a figure for a phone, on which its text keeps its size
 _PALETTES = [
     [BLUE],
     [BLUE, RED],
@@ -31,6 +35,10 @@ _PALETTES = [
     [BLUE, SKY, GREEN, ORANGE, RED],
     [BLUE, SKY, GREEN, ORANGE, RED, PURPLE],
 ]
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": ""}
+_NO_GLYPH = "Glyph|Matplotlib currently does not support"
+#: Those settings and the warning filters are global. Threads must restore them in turn.
+_SETTINGS = threading.Lock()
 _WIDE_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic",
     "PingFang SC", "Hiragino Sans", "Arial Unicode MS", "Noto Sans Devanagari", "Nirmala UI",
@@ -70,7 +78,7 @@ def rows_size(lines: float) -> tuple[float, float]:
 
 def labelled_rows(ax: Axes | None, names: list[str]) -> tuple[Axes, np.ndarray]:
     """Axes with a row per name, from the top, and the rows' centres. A line of text is 1 high."""
-    names = [folded(name, 36) for name in names]
+    names = [folded(legible(name), 22 if ax and _is_narrow(ax) else 36) for name in names]
     lines = np.array([1 + 0.7 * name.count("\n") for name in names])
     ax, centres = axes(ax, rows_size(lines.sum())), lines.cumsum() - lines / 2
     ax.set_yticks(centres, names, size="small", **plain())
@@ -78,31 +86,54 @@ def labelled_rows(ax: Axes | None, names: list[str]) -> tuple[Axes, np.ndarray]:
     return ax, centres
 
 
+def _is_narrow(ax: Axes) -> bool:
+    figure = ax.get_figure(root=True)
+    return figure is not None and figure.get_label() == "narrow"
+
+
 def label(ax: Axes, title: str, x: str, y: str = "") -> Axes:
-    ax.set_title(folded(title, 60), fontsize="medium", **plain())
-    ax.set_xlabel(folded(x, 60), **plain())
-    ax.set_ylabel(y, **plain())
+    width = 34 if _is_narrow(ax) else 52
+    ax.set_title(folded(legible(title), width), fontsize="medium", **plain())
+    ax.set_xlabel(folded(legible(x), width), **plain())
+    ax.set_ylabel(folded(legible(y), 44), **plain())
     return ax
 
 
 def legend(ax: Axes, handles: list[Any], names: list[str], **options: Any) -> None:
     """The names are set afterwards, because matplotlib drops those that start with `_`."""
-    made = ax.legend(handles, ["x"] * len(names), frameon=False, fontsize="small", **options)
+    owner: Any = ax
+    if _is_narrow(ax) and options.pop("bbox_to_anchor", None):  # there is no room at the side
+        owner, options = ax.figure, {**options, "loc": "outside lower center", "ncols": 2}
+    made = owner.legend(handles, ["x"] * len(names), frameon=False, fontsize="small", **options)
     for text, name in zip(
         [*made.get_texts(), made.get_title()], [*names, options.get("title", "")], strict=True
     ):
-        text.set(text=folded(name, 36), fontsize="small", **plain())
+        text.set(
+            text=folded(legible(name), 20 if "ncols" in options else 28),
+            fontsize="small",
+            **plain(),
+        )
 
 
-def rendered(picture: Picture, kind: str) -> bytes:
-    """A picture as "svg" or "png", drawn apart from pyplot."""
-    figure, file = Figure(figsize=picture.size, layout="constrained"), io.BytesIO()
+def rendered(picture: Picture, kind: str, narrow: bool = False) -> bytes:
+    """A picture as "svg" or "png", drawn apart from pyplot.
+
+    An SVG's text stays text for the reader's own fonts, so only a PNG can lack a glyph.
+    """
+    width, height = (_NARROW, picture.size[1] + 0.8) if narrow else picture.size
+    figure, file = Figure(figsize=(width, height), layout="constrained"), io.BytesIO()
+    figure.set_label("narrow" if narrow else "")
     ax = picture.draw(ax=figure.subplots())
     if picture.rows:
-        figure.set_size_inches(rows_size(ax.get_ylim()[0]))
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.set_size_inches(width, rows_size(ax.get_ylim()[0])[1] + 0.6 * narrow)
+    with _SETTINGS, mpl.rc_context(_SVG), warnings.catch_warnings(record=True) as seen:
+        warnings.filterwarnings("always", _NO_GLYPH)
         figure.savefig(
             file, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None
+        )
+    if kind == "png" and any(re.match(_NO_GLYPH, str(each.message)) for each in seen):
+        warn(
+            "No installed font has some characters of your labels, so a figure shows boxes. "
+            "Install one, such as Noto Sans, or write an .html report."
         )
     return file.getvalue()

@@ -5,8 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from survscore.model import frames
+from survscore.model.conditions import condition, item_name
 from survscore.model.record import Developed
 from survscore.report import wording as w
+from survscore.report.blocks import legible
 from survscore.report.plots import canvas
 from survscore.report.scale import Scale
 from survscore.score.points_rule import PointsRule
@@ -19,10 +21,10 @@ def plot_points(card: PointsRule, scale: Scale, ax: Axes | None) -> Axes:
     frame = frames.points_frame(card, None, labels)
     names: list[str] = []
     headings, rows = list[int](), list[int]()
-    for variable, part in frame.groupby("variable", sort=False):
+    for item in card.items:
         headings.append(len(names))
-        rows += range(len(names) + 1, len(names) + 1 + len(part))
-        names += [labels.variable(variable), *part["condition"]]
+        rows += range(len(names) + 1, len(names) + 1 + len(item.rows()))
+        names += [item_name(item, labels), *(condition(item, row, labels) for row in item.rows())]
     ax, centres = canvas.labelled_rows(ax, names)
     colours = np.where(frame["points"] * card.risk_sign > 0, canvas.RED, canvas.BLUE).tolist()
     bars = ax.barh(centres[rows], frame["points"], height=0.65, color=colours)
@@ -64,10 +66,15 @@ def plot_groups(fit: Developed, ax: Axes | None) -> Axes:
     else:
         ax.hlines(heights, edges[:-1], edges[1:], [colours[h - 1] for h in heights], lw=5, zorder=3)
     parts = zip(w.group_ranges(fit), model.curves.tables, strict=True)
-    names = [f"{g}: {text} (n = {table.n:,})" for g, (text, table) in enumerate(parts, start=1)]
+    names = [
+        legible(f"{fit.labels.group(g)}: {text} (n = {table.n:,})")
+        for g, (text, table) in enumerate(parts, start=1)
+    ]
     ax.set_yticks(np.sort(heights), names, size="small", **canvas.plain())
     ax.set_ylim(0.5, len(heights) + 0.5)
-    title = "Risk groups (apparent" + ("; area shows patients)" if is_card else ")")
+    title = f"Risk groups{fit.labels.for_event} (apparent" + (
+        "; area shows patients)" if is_card else ")"
+    )
     return canvas.label(ax, title, w.index_name(fit), "Group")
 
 

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from survscore.inputs.columns import as_level
+from survscore.model.conditions import measured_name, threshold_text
 from survscore.model.labels import Labels
+from survscore.model.record import Developed
 from survscore.report.blocks import SQUARE
 from survscore.report.plots import canvas
 
@@ -35,10 +36,11 @@ def plot_variables(table: pd.DataFrame, labels: Labels, ax: Axes | None) -> Axes
     )
 
 
-def plot_thresholds(table: pd.DataFrame, labels: Labels, ax: Axes | None) -> Axes:
+def plot_thresholds(table: pd.DataFrame, fit: Developed, ax: Axes | None) -> Axes:
+    labels, known = fit.labels, {v.name: v for v in fit.record.intake.variables}
     names = [
-        f"{labels.variable(r.variable)} from {labels.level(r.variable, as_level(r.threshold))}"
-        for r in table.itertuples()
+        f"{measured_name(known[name], labels)} at {threshold_text(known[name], value, labels)}"
+        for name, value in zip(table["variable"], table["threshold"], strict=True)
     ]
     return _shares(table, names, "Thresholds chosen (bootstrap)", ax)
 

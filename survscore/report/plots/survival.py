@@ -17,15 +17,21 @@ from survscore.report import wording
 from survscore.report.blocks import View, survival_size
 from survscore.report.plots import canvas
 from survscore.report.scale import Scale
+from survscore.survival.exits import FEW
 
 _ROW, _BELOW_AXIS = 11.5, 50  # points
+_MOST_BANDS = 4  # more bands hide each other, so by default give way to bars at the horizon
+_FEW_SHARE = 0.05  # a plot ends where under this share of the patients, or `FEW`, remain
 
 
 def plot_groups_survival(
-    fit: Developed, overlay: Overlay, basis: str, view: View, ax: Axes | None
+    fit: Developed, overlay: Overlay, basis: str, cohort: str, view: View, ax: Axes | None
 ) -> Axes:
-    title = f"{{}} by risk group ({basis})"
-    heading = f"Group: {wording.index_name(fit)}"
+    title = ("", f" by risk group{f' in {cohort}' * bool(cohort)} ({basis})")
+    heading, view = (
+        f"Group: {wording.index_name(fit)}",
+        replace(view, horizon=max(fit.model.horizons)),
+    )
     return plot_survival(overlay, wording.group_ranges(fit), fit.labels, title, view, ax, heading)
 
 
@@ -33,34 +39,34 @@ def plot_survival(
     overlay: Overlay,
     names: Sequence[str],
     labels: Labels,
-    title: str,
+    title: Sequence[str],
     view: View,
     ax: Axes | None,
     heading: str = "Group",
 ) -> Axes:
-    """`names` describes each group in the legend. The `title` has a place for what is shown."""
+    """`names` describes each group in the legend. What is shown joins the parts of the `title`."""
     scale = Scale.of(labels, overlay.tables[0])
     if view.rising is False:
         check_survival(scale.competes, "plot_survival()", "plot_incidence()")
     scale = replace(scale, rising=scale.rising or bool(view.rising))
-    ax = canvas.axes(ax, survival_size(len(names)))
-    colours, last = canvas.group_colours(len(names)), max(t.last_time for t in overlay.tables)
+    ax, colours = canvas.axes(ax, survival_size(len(names))), canvas.group_colours(len(names))
+    last = view.until or overlay.well_followed(_FEW_SHARE, view.horizon)
     overlay = replace(overlay, predicted=scale.shown(overlay.predicted))
-    handles = []
-    for g, colour in enumerate(colours):
-        handles += ax.plot(overlay.time, overlay.predicted[:, g], color=colour, lw=2, zorder=3)
-        if overlay.tables[g].n:
-            time, *curves = overlay.steps(g)
-            survival, lower, upper = map(scale.shown, curves)
-            ax.fill_between(time, lower, upper, step="post", color=colour, alpha=0.14, lw=0)
-            ax.step(time, survival, where="post", color=colour, lw=0.8)
+    handles, dotted = _predicted(ax, overlay, colours, last)
+    bars = view.bands is None and len(names) > _MOST_BANDS
+    highest = _observed(ax, overlay, scale, colours, last, view.bands is not False and not bars)
+    if bars:
+        _bars(ax, overlay, scale, colours, min(view.horizon or last, last), last)
     _number_curves(ax, overlay, colours, last)
-    keys = [Line2D([], [], color="black", lw=width) for width in (2, 0.8)]
-    words = [f"{g}: {name}" if name else str(g) for g, name in enumerate(names, start=1)]
+    observed = wording.sentence(scale.estimator) + ", 95% CI" * (view.bands is not False)
+    keys: dict[str, dict[str, Any]] = {"Predicted": {"lw": 2}, observed: {"lw": 0.8}}
+    if dotted:
+        keys[f"Under {FEW} at risk"] = {"lw": 1.5, "ls": ":"}
+    words = [": ".join(filter(None, [labels.group(g), name])) for g, name in enumerate(names, 1)]
     canvas.legend(
         ax,
-        handles + keys,
-        [*words, "Predicted", f"{wording.sentence(scale.estimator)}\nwith 95% CI"],
+        handles + [Line2D([], [], color="black", **style) for style in keys.values()],
+        [*words, *keys],
         title=heading,
         loc="upper left",
         bbox_to_anchor=(1, 1),
@@ -68,10 +74,50 @@ def plot_survival(
     )
     ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(0, last))
     ticks = ticks[(ticks >= 0) & (ticks <= last)]
-    ax.set(xticks=ticks, xlim=(0, last * 1.02), ylim=(0, 1.02))
+    top = min(max(1.15 * highest, 0.01), 1.02) if scale.rising else 1.02
+    ax.set(xticks=ticks, xlim=(0, last * 1.02), ylim=(0, top))
     _at_risk_table(ax, ticks, overlay.at_risk(ticks), colours)
     what = wording.sentence(scale.quantity)
-    return canvas.label(ax, title.format(what), labels.timed("Time"), what)
+    return canvas.label(ax, what.join(title), labels.timed("Time"), what)
+
+
+def _predicted(ax: Axes, overlay: Overlay, colours: list, last: float) -> tuple[list, bool]:
+    """Each curve is dotted from where few of its group remain. Says whether any is."""
+    handles, dotted, time = [], False, overlay.time
+    shown = time <= time[min(int(np.searchsorted(time, last)), len(time) - 1)]
+    for curve, table, colour in zip(overlay.predicted.T, overlay.tables, colours, strict=True):
+        sure = shown & (time <= table.well_followed)
+        handles += ax.plot(time[sure], curve[sure], color=colour, lw=2, zorder=3)
+        rest = shown & ~np.isnan(curve) & (np.arange(len(time)) >= sure.sum() - 1)
+        if table.well_followed < last and rest.sum() > 1:
+            ax.plot(time[rest], curve[rest], color=colour, lw=1.5, ls=":", zorder=3)
+            dotted = True
+    return handles, dotted
+
+
+def _observed(
+    ax: Axes, overlay: Overlay, scale: Scale, colours: list, last: float, bands: bool
+) -> float:
+    """Draws the steps, and returns the highest point of the picture."""
+    highest = [np.nanmax(overlay.predicted[overlay.time <= last], initial=0)]
+    for g, colour in enumerate(colours):
+        if overlay.tables[g].n:
+            time, *curves = overlay.steps(g, last)
+            survival, lower, upper = map(scale.shown, curves)
+            if bands:
+                ax.fill_between(time, lower, upper, step="post", color=colour, alpha=0.14, lw=0)
+            ax.step(time, survival, where="post", color=colour, lw=0.8)
+            highest.append(np.nanmax([survival, lower] if bands else survival, initial=0))
+    return float(max(highest))
+
+
+def _bars(ax: Axes, overlay: Overlay, scale: Scale, colours: list, at: float, last: float) -> None:
+    """Each group's 95% interval at halfway to `at` and just before it, side by side."""
+    for g, (table, colour) in enumerate(zip(overlay.tables, colours, strict=True)):
+        times = np.array([at / 2, at]) - 0.012 * last * g
+        if table.n and times[0] > 0:
+            lower, upper = map(scale.shown, table.interval(times))
+            ax.vlines(times, lower, upper, color=colour, lw=1.2)
 
 
 def _number_curves(ax: Axes, overlay: Overlay, colours: list, last: float) -> None:
@@ -80,7 +126,7 @@ def _number_curves(ax: Axes, overlay: Overlay, colours: list, last: float) -> No
         known = ~np.isnan(overlay.predicted[:, g]) & (overlay.time <= last)
         if len(colours) > 1 and known.sum() > 1:
             time, survival = overlay.time[known], overlay.predicted[known, g]
-            visible = time[survival >= 0.15][-1:].sum() or time[-1]
+            visible = time[survival >= 0.15 * survival.max()][-1:].sum() or time[-1]
             at = min(last * (0.62 - 0.3 * g / len(colours)), 0.9 * visible)
             badge = {"boxstyle": "circle,pad=0.12", "fc": "white", "ec": colour}
             place: dict[str, Any] = {"ha": "center", "va": "center", "zorder": 4}

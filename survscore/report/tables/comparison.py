@@ -1,11 +1,13 @@
 """The tables of the Cox comparison."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from survscore.errors import joined
+from survscore.model.basis import INDEPENDENT
 from survscore.model.record import Developed
 from survscore.report import wording as w
 from survscore.report.blocks import Grid, without_repeats
@@ -39,7 +41,9 @@ def concordance(fit: Developed, frame: pd.DataFrame, differences: pd.DataFrame) 
             f"{names['cox']} is linear in the same variables. Paired differences: "
             f"{names['score']} - {names['cox']}."
         )
-    return Grid("comparison", "Harrell's C with 95% CI", header, rows, 1, notes)
+    return Grid(
+        "comparison", f"Harrell's C{fit.labels.for_event} with 95% CI", header, rows, 1, notes
+    )
 
 
 def hazard_ratios(fit: Developed, frame: pd.DataFrame) -> Grid:
@@ -62,18 +66,19 @@ def hazard_ratios(fit: Developed, frame: pd.DataFrame) -> Grid:
 
 
 def grouped_calibration(
-    fit: Developed, scale: Scale, frame: pd.DataFrame, basis: str, notes: list[str]
+    fit: Developed | None, scale: Scale, frame: pd.DataFrame, basis: str, notes: list[str]
 ) -> Grid:
     """From `calibration_by_group`; with a `model` column, for both models."""
-    names, both = w.model_names(fit), "model" in frame
+    labels = scale.labels if fit else replace(scale.labels, groups=())
+    names = w.model_names(fit) if fit and "model" in frame else {}
     frame = frame.sort_values("time", kind="stable")
     frame = frame.assign(thin=(frame["at_risk"] < FEW) & (frame["observed"] < 1))
     values, bounds = frame[["predicted", "observed"]], frame[["least_predicted", "least_observed"]]
     notes = [*scale.notes(values.to_numpy(), bounds.to_numpy(), frame["thin"]), *notes]
     rows = [
         [
-            w.sentence(fit.labels.at(r.time)),
-            f"{names[r.model]} {r.group}" if both else str(r.group),
+            w.sentence(labels.at(r.time)),
+            f"{names[r.model]} {r.group}" if names else labels.group(r.group),
             f"{r.n:,}",
             f"{r.at_risk:,}",
             scale.cell(1 - r.predicted, 1 - r.least_predicted, False),
@@ -87,9 +92,11 @@ def grouped_calibration(
 
 
 def calibration_tests(fit: Developed, frame: pd.DataFrame) -> Grid:
+    """The groups' curves were fitted to their own patients, who cannot speak against them."""
     names = w.model_names(fit)
     frame = frame.sort_values(["data", "time"], ascending=[False, True], kind="stable")
-    external = (frame["basis"] == "external").any()
+    frame = frame[frame["basis"] != "apparent"]
+    external = frame["basis"].isin(INDEPENDENT).any()
     rows = [
         [
             f"{_DATA[r.data]} ({r.basis})",
@@ -98,11 +105,12 @@ def calibration_tests(fit: Developed, frame: pd.DataFrame) -> Grid:
             str(r.groups),
             w.fixed(r.hosmer_lemeshow, 1),
         ]
-        + [w.p_value(r.gnd_p) if r.basis == "external" else ""] * int(external)
+        + [w.p_value(r.gnd_p)] * int(external)
         for r in frame.itertuples()
     ]
     header = ["Data", "Horizon", "Model", "Groups", "Hosmer-Lemeshow", *["GND p"] * int(external)]
-    notes = ["A smaller statistic means better calibration."]
+    notes = ["A smaller statistic means better calibration."] * bool(rows)
+    notes.append("None is given for the development patients, where it is near 0 by construction.")
     notes += ["GND, the Greenwood-Nam-D'Agostino test, allows for censoring."] * int(external)
     return Grid(
         "hosmer_lemeshow",

@@ -9,10 +9,11 @@ import pandas as pd
 
 from survscore.curves.family import Curves
 from survscore.errors import counted
-from survscore.inputs.columns import Level, as_level
+from survscore.inputs.columns import Level
 from survscore.inputs.options import SvmOptions
 from survscore.intervals.text import number_text, range_text
 from survscore.model import frames
+from survscore.model.conditions import condition, curve_of, item_name
 from survscore.model.labels import Labels
 from survscore.model.record import Developed, Tally
 from survscore.report import wording as w
@@ -28,6 +29,7 @@ from survscore.report.blocks import (
 from survscore.report.scale import Scale
 from survscore.rule import Rule
 from survscore.score.points_rule import PointsRule
+from survscore.score.published import PublishedRisks
 from survscore.survival.exits import FEW
 from survscore.svm.rule import SvmRule
 
@@ -44,17 +46,26 @@ def head(fit: Developed) -> list[Block]:
 
 def sample(fit: Developed) -> str:
     cohort, intake = fit.record.cohort, fit.record.intake
-    events = f"{counted(cohort.n_events, 'event')} ({intake.outcome.coding})"
-    text = f"{counted(cohort.n, 'patient')}, {events}"
-    if cohort.n_competing is not None:
-        text += f", {counted(cohort.n_competing, 'competing event')} ({intake.outcome.competing})"
+    labels, outcome = fit.labels, intake.outcome
+    events = (
+        f"{cohort.n_events:,} with {labels.event}"
+        if labels.event
+        else counted(cohort.n_events, "event")
+    )
+    text = f"{labels.cohort}: " * bool(labels.cohort)
+    text += f"{counted(cohort.n, 'patient')}, {events} ({outcome.coding})"
+    if (count := cohort.n_competing) is not None:
+        others = (
+            f"{count:,} with {labels.competing}"
+            if labels.competing
+            else counted(count, "competing event")
+        )
+        text += f", {others} ({outcome.competing})"
     if not np.isnan(cohort.median_follow_up):
         follow_up = w.significant(cohort.median_follow_up)
         text += f", median follow-up {follow_up} {fit.labels.time}".rstrip()
     if cohort.n_dropped:
-        detail = ", ".join(
-            f"{fit.labels.variables.get(k, k)} {v:,}" for k, v in intake.missing.items()
-        )
+        detail = w.missing_counts(intake, labels)
         text += f"; {counted(cohort.n_dropped, 'row')} dropped for missing values ({detail})"
     if intake.n_weightless:
         text += f"; {counted(intake.n_weightless, 'row')} left out for a weight of 0"
@@ -89,7 +100,9 @@ def _svm(found: SvmRule, fit: Developed) -> list[Block]:
         scaled = "Columns were scaled to standard deviation 1 for fitting."
     how = "given" if fit.model.rule_search.tuning is None else "chosen by cross-validation"
     text = f"alpha = {found.machine.alpha:.4g}, {how}. {scaled} " if scaled else ""
-    blocks: list[Block] = [Paragraph(f"{text}A higher index means higher risk.")]
+    blocks: list[Block] = [
+        Paragraph(f"{text}A higher index means higher risk{fit.labels.of_event}.")
+    ]
     if found.machine.support is None:
         names = [term(fit.labels, found, k) for k in range(len(found.design.columns))]
         rows = [
@@ -123,24 +136,28 @@ def level_term(labels: Labels, name: str, level: Level | None) -> str:
 
 def points(card: PointsRule, tallies: Sequence[Tally] | None, scale: Scale) -> Grid:
     labels = scale.labels
-    frame = frames.points_frame(card, tallies, labels)
-    counts = [] if tallies is None else ["n", "events"]
-    rows = [
-        [labels.variable(row["variable"]), row["condition"], w.points(row["points"])]
-        + [f"{row[name]:,}" for name in counts]
-        for _, row in frame.iterrows()
-    ]
+    rows, keys = [], []
+    for k, item in enumerate(card.items):
+        for cells in item.rows():
+            counts = [tallies[k].n[cells].sum(), tallies[k].events[cells].sum()] if tallies else []
+            words = [item_name(item, labels), condition(item, cells, labels)]
+            rows.append([*words, w.points(item.choices[cells[0]]), *(f"{n:,}" for n in counts)])
+            keys.append(k)
     meaning = scale.meaning(card.risk_sign)
     notes = [
         "Add up one row per variable." if card.items else "The score is empty: every total is 0."
     ]
-    if any(not item.counts and len(item.thresholds) > 1 for item in card.items):
+    ranged = [item.variable for item in card.items if len(item.thresholds) > 1]
+    whole = [(v.sources[0] if curve_of(v, ()) else v).domain.whole for v in ranged]
+    if not all(whole):
         notes.append('A row "a to < b" includes a and excludes b.')
-    if any(i.variable.domain.whole and len(i.thresholds) > 1 for i in card.items):
+    if any(whole):
         notes.append("A range of whole numbers includes both ends; round a fraction down.")
-    header = ["Variable", "Condition", "Points", *(["Patients", "Events"] if counts else [])]
+    header = ["Variable", "Condition", "Points"] + ["Patients", labels.events] * (
+        tallies is not None
+    )
     title = f"Points (more points mean {meaning})"
-    return Grid("points", title, header, without_repeats(rows, frame["variable"]), 2, notes)
+    return Grid("points", title, header, without_repeats(rows, keys), 2, notes)
 
 
 def groups(fit: Developed) -> Grid:
@@ -155,18 +172,19 @@ def curves(family: Curves, labels: Labels) -> Grid:
     times, scale = np.array(family.horizons), Scale.of(labels, family.tables[0])
     figures = family.survival(times).T, family.bounds(times).T, family.thin(times).T
     rows = [
-        [str(group), f"{table.n:,}", f"{table.n_events:,}", *map(scale.cell, *own)]
+        [labels.group(group), f"{table.n:,}", f"{table.n_events:,}", *map(scale.cell, *own)]
         for group, (table, *own) in enumerate(zip(family.tables, *figures, strict=True), start=1)
     ]
-    header = ["Group", "Patients", "Events", *map(scale.header, times)]
+    header = ["Group", "Patients", labels.events, *map(scale.header, times)]
     if others := [table.competing for table in family.tables if table.competing]:
         for row, table in zip(rows, others, strict=True):
             cells = map(scale.cell, table.survival(times), table.bound(times), table.thin(times))
             row += [f"{table.n_events:,}", *cells]
         header += ["Competing", *(f"by {labels.at(time)}" for time in times)]
         notes = [
-            "Risk: cumulative incidence of the event, from the smooth ordered curves.",
-            f"Competing: patients with a competing event, then its {scale.estimator} incidence.",
+            f"Risk: cumulative incidence of {labels.the_event}, from the smooth ordered curves.",
+            f"Competing: patients with {labels.competing or 'a competing event'}, then its "
+            f"{scale.estimator} incidence.",
         ]
     else:
         medians = [table.median()[0] for table in family.tables]
@@ -176,7 +194,14 @@ def curves(family: Curves, labels: Labels) -> Grid:
         notes = [f"S: {scale.quantity} from the smooth ordered curves. Median: {scale.estimator}."]
         notes += ["NR: not reached."] if np.isnan(medians).any() else []
     notes += scale.notes(*figures)
-    return Grid("groups", "Risk groups, lowest risk first (apparent)", header, rows, 1, notes)
+    return Grid(
+        "groups",
+        f"Risk groups{labels.for_event}, lowest risk first (apparent)",
+        header,
+        rows,
+        1,
+        notes,
+    )
 
 
 def risk(fit: Developed, times: np.ndarray) -> Grid:
@@ -207,8 +232,19 @@ def risk(fit: Developed, times: np.ndarray) -> Grid:
             f"{w.THIN} Fewer than {FEW} patients with this {name} or a more extreme one were "
             f"still at risk."
         )
-    title = f"Risk of the event by {name} (apparent)"
+    title = f"Risk of {fit.labels.the_event} by {name} (apparent)"
     return Grid("risk", title, header, rows, int(bool(adjusted)), notes)
+
+
+def published(risks: PublishedRisks, labels: Labels) -> Grid:
+    rows = []
+    for lowest, highest, figures in zip(risks.lowest, risks.highest, risks.risk, strict=True):
+        totals = range_text(lowest, highest)
+        if np.isinf([lowest, highest]).any():
+            totals = f"<= {w.points(highest)}" if np.isinf(lowest) else f">= {w.points(lowest)}"
+        rows.append([totals, *map(w.significant, figures)])
+    header = ["Total", *(f"Risk by {labels.at(time)}" for time in risks.times)]
+    return Grid("risk", f"Published risk of {labels.the_event}", header, rows)
 
 
 def _risk_cell(row: pd.Series, time: float, thin: bool) -> str:
@@ -232,7 +268,7 @@ def discrimination(fit: Developed) -> Grid:
     rows.append(["Risk groups", "apparent", w.estimate(fit.record.group_concordance)])
     return Grid(
         "discrimination",
-        "Discrimination",
+        f"Discrimination{fit.labels.for_event}",
         ["Model", "Basis", "Harrell's C (95% CI)"],
         rows,
         2,
@@ -246,7 +282,9 @@ def observed(family: Curves, labels: Labels) -> Grid:
         (table.survival(times), table.bound(times), table.thin(times), *table.interval(times))
         for table in family.tables
     ]
-    rows = [[str(group), *map(scale.cell, *own)] for group, own in enumerate(figures, start=1)]
+    rows = [
+        [labels.group(group), *map(scale.cell, *own)] for group, own in enumerate(figures, start=1)
+    ]
     notes = scale.notes(*np.array(figures).swapaxes(0, 1)[:3])
     title = f"{w.sentence(scale.estimator)} {scale.quantity} with 95% CI (apparent)"
     key = "observed" if scale.competes else "kaplan_meier"
@@ -257,7 +295,8 @@ def group_effects(scale: Scale, frame: pd.DataFrame, basis: str, notes: Sequence
     """From `group_summary`. With competing events most groups have no median, so none is shown."""
     rows = [
         [
-            *(f"{value:,}" for value in (r.group, r.n, r.events)),
+            scale.labels.group(r.group),
+            *(f"{value:,}" for value in (r.n, r.events)),
             w.with_limits(r.median, r.median_lower, r.median_upper, w.median) if r.n else w.ABSENT,
             "1 (reference)"
             if r.hazard_ratio == 1 and np.isnan(r.hazard_ratio_lower)
@@ -265,7 +304,13 @@ def group_effects(scale: Scale, frame: pd.DataFrame, basis: str, notes: Sequence
         ]
         for r in frame.itertuples()
     ]
-    header = ["Group", "Patients", "Events", scale.labels.timed("Median"), w.sentence(scale.ratio)]
+    header = [
+        "Group",
+        "Patients",
+        scale.labels.events,
+        scale.labels.timed("Median"),
+        w.sentence(scale.ratio),
+    ]
     notes, filled, title = list(notes), frame[frame["n"] > 0], f"Medians and {scale.ratio}s"
     one_limit = filled["median_lower"].isna() != filled["median_upper"].isna()
     if scale.competes:
@@ -275,7 +320,14 @@ def group_effects(scale: Scale, frame: pd.DataFrame, basis: str, notes: Sequence
         notes.append("NR: not reached.")
     if frame["hazard_ratio"].isna().any():
         notes.append(f"{w.ABSENT}: no finite ratio, for want of events or of overlap in time.")
-    return Grid("hazard_ratios", f"{title} with 95% CI ({basis})", header, rows, 1, notes)
+    return Grid(
+        "hazard_ratios",
+        f"{title}{scale.labels.for_event} with 95% CI ({basis})",
+        header,
+        rows,
+        1,
+        notes,
+    )
 
 
 def left_out(fit: Developed) -> dict[str, str]:
@@ -288,7 +340,7 @@ def left_out(fit: Developed) -> dict[str, str]:
 
 def settings(fit: Developed) -> Bullets:
     model, options = fit.model, fit.record.options
-    lines = []
+    lines = [w.candidates(fit)] if options.method else []
     if model.rule_search.settings:
         chosen, mean = dict(model.rule_search.settings), ""
         if "solutions" in chosen:
@@ -315,15 +367,10 @@ def settings(fit: Developed) -> Bullets:
     return Bullets("Settings", lines)
 
 
-def explanation(labels: Labels, items: pd.DataFrame, verdict: str) -> list[Block]:
+def explanation(items: pd.DataFrame, verdict: str) -> list[Block]:
     rows = [
-        [
-            labels.variable(r.variable),
-            "missing" if pd.isna(r.value) else labels.level(r.variable, as_level(r.value)),
-            r.condition if not np.isnan(r.points) else "",
-            range_text(r.min_points, r.max_points),
-        ]
-        for r in items.itertuples()
+        [*row[frames.PRINTED], range_text(row["min_points"], row["max_points"])]
+        for _, row in items.iterrows()
     ]
-    header = ["Variable", "Value", "Row", "Points"]
+    header = [*frames.PRINTED, "Points"]
     return [Grid("explanation", "One patient's points", header, rows, 3), Paragraph(verdict)]

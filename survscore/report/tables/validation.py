@@ -7,10 +7,11 @@ import pandas as pd
 
 from survscore.inputs.columns import as_level
 from survscore.inputs.variables import Variable
+from survscore.model.conditions import measured_name, threshold_text
 from survscore.model.labels import Labels
 from survscore.model.record import Cohort, Developed
 from survscore.report import wording as w
-from survscore.report.blocks import Grid, without_repeats
+from survscore.report.blocks import Grid
 
 _TESTS = {
     "log_rank": "Log-rank test",
@@ -20,16 +21,18 @@ _TESTS = {
 }
 
 
-def cohorts(labels: Labels, variables: Sequence[Variable], columns: dict[str, Cohort]) -> Grid:
-    every = list(columns.values())
+def cohorts(
+    labels: Labels, variables: Sequence[Variable], columns: Sequence[tuple[str, Cohort]]
+) -> Grid:
+    every = [cohort for _, cohort in columns]
     rows = [
         ["Patients", *(f"{c.n:,}" for c in every)],
-        ["Events", *(_share(c.n_events, c.n) for c in every)],
+        [labels.events, *(_share(c.n_events, c.n) for c in every)],
         [labels.timed("Median follow-up"), *(w.median(c.median_follow_up) for c in every)],
     ]
     competes = any(c.n_competing is not None for c in every)
     if competes:
-        rows.insert(2, ["Competing events", *(_share(c.n_competing or 0, c.n) for c in every)])
+        rows.insert(2, [labels.competing_events, *(_share(c.n_competing or 0, c.n) for c in every)])
     if any(c.n_dropped for c in every):
         rows.append(["Rows dropped for missing values", *(f"{c.n_dropped:,}" for c in every)])
     for variable in variables[:100]:
@@ -44,9 +47,8 @@ def cohorts(labels: Labels, variables: Sequence[Variable], columns: dict[str, Co
         notes.append("Values are described as observed, before imputation.")
     if any(np.isnan(c.median_follow_up) for c in every):
         notes.append("NR: not reached.")
-    return Grid(
-        "cohorts", "Cohorts" if len(every) > 1 else "Cohort", ["", *columns], rows, 1, notes
-    )
+    title = f"The patients of the cohort{'s' * (len(every) > 1)}"
+    return Grid("cohorts", title, ["", *(name for name, _ in columns)], rows, 1, notes)
 
 
 def _share(count: int, n: int) -> str:
@@ -56,7 +58,8 @@ def _share(count: int, n: int) -> str:
 def _trait_rows(labels: Labels, variable: Variable, every: list[Cohort]) -> Iterator[list[str]]:
     traits = [next(t for t in c.traits if t.variable == variable.name) for c in every]
     name, domain = labels.variable(variable.name), variable.domain
-    levels = domain.codes or domain.levels
+    labelled = domain.values if variable.name in labels.levels else ()
+    levels = domain.codes or domain.levels or tuple(map(as_level, labelled))
     for k, level in enumerate(levels):
         cells = (_share(t.counts[k], c.n) for t, c in zip(traits, every, strict=True))
         yield [f"{name}: {labels.level(variable.name, level)}", *cells]
@@ -73,7 +76,7 @@ def _trait_rows(labels: Labels, variable: Variable, every: list[Cohort]) -> Iter
         ]
 
 
-def _reasons(*frames: pd.DataFrame) -> list[str]:
+def reasons(*frames: pd.DataFrame) -> list[str]:
     notes = dict.fromkeys(note for frame in frames for note in frame["note"] if note)
     return [f"{w.ABSENT}: {'; '.join(notes)}."] if notes else []
 
@@ -86,8 +89,8 @@ def measures(labels: Labels, columns: dict[str, pd.DataFrame], basis: str) -> Gr
         ]
         for found in zip(*(frame.itertuples() for frame in columns.values()), strict=True)
     ]
-    title = f"Performance with 95% CI ({basis})"
-    return Grid("metrics", title, ["Measure", *columns], rows, 1, _reasons(*columns.values()))
+    title = f"Performance{labels.for_event} with 95% CI ({basis})"
+    return Grid("metrics", title, ["Measure", *columns], rows, 1, reasons(*columns.values()))
 
 
 def test_notes(labels: Labels, tests: pd.DataFrame) -> list[str]:
@@ -97,27 +100,6 @@ def test_notes(labels: Labels, tests: pd.DataFrame) -> list[str]:
         result = f"chi-squared {r.statistic:.1f} on {r.df} df, {w.p_equals(r.p)}"
         notes.append(f"{what}: {r.note or result}.")
     return notes
-
-
-def subgroups(labels: Labels, frame: pd.DataFrame, basis: str) -> Grid:
-    names = [
-        f"{labels.variable(r.variable)}: {labels.level(r.variable, r.level)} "
-        f"({r.events:,} events of {r.n:,})"
-        for r in frame.itertuples()
-    ]
-    rows = [
-        [name, w.metric(r.metric, r.time, labels), w.with_limits(r.estimate, r.lower, r.upper)]
-        for name, r in zip(names, frame.itertuples(), strict=True)
-    ]
-    header = ["Subgroup", "Measure", "Estimate (95% CI)"]
-    return Grid(
-        "subgroups",
-        f"Subgroups ({basis})",
-        header,
-        without_repeats(rows, names),
-        2,
-        _reasons(frame),
-    )
 
 
 def optimism(labels: Labels, frame: pd.DataFrame) -> Grid:
@@ -130,26 +112,32 @@ def optimism(labels: Labels, frame: pd.DataFrame) -> Grid:
         ]
         for r in frame.itertuples()
     ]
-    notes = ["Each interval is the apparent one, moved by the optimism.", *_reasons(frame)]
+    notes = ["Each interval is the apparent one, moved by the optimism.", *reasons(frame)]
     fewest = frame["refits"][frame["apparent"].notna()].min()
     if fewest < frame["refits"].max():
         notes.append(f"Some measures were defined in only {fewest} of the refits.")
     header = ["Measure", "Apparent", "Optimism", "Corrected (95% CI)"]
-    return Grid("optimism", "Optimism-corrected performance", header, rows, 1, notes)
+    return Grid(
+        "optimism", f"Optimism-corrected performance{labels.for_event}", header, rows, 1, notes
+    )
 
 
-def selection(labels: Labels, variables: pd.DataFrame, thresholds: pd.DataFrame) -> Grid:
-    rows = []
+def selection(fit: Developed, variables: pd.DataFrame, thresholds: pd.DataFrame) -> Grid:
+    labels, known, rows = fit.labels, {v.name: v for v in fit.record.intake.variables}, []
     for r in variables.itertuples():
         own = thresholds[thresholds["variable"] == r.variable]
         usual = own["share"].rank(ascending=False, method="first") <= 3
         words = [
-            f"{labels.level(r.variable, as_level(t.threshold))}{'*' * t.in_score} "
+            f"{threshold_text(known[r.variable], t.threshold, labels)}{'*' * t.in_score} "
             f"({w.percent(t.share)})"
             for t in own[own["in_score"] | usual].itertuples()
         ]
         rows.append(
-            [labels.variable(r.variable) + "*" * r.in_score, ", ".join(words), w.percent(r.share)]
+            [
+                measured_name(known[r.variable], labels) + "*" * r.in_score,
+                ", ".join(words),
+                w.percent(r.share),
+            ]
         )
     header = ["Variable", "Thresholds: the score's and the three commonest", "Chosen"]
     return Grid(
@@ -165,7 +153,11 @@ def selection(labels: Labels, variables: pd.DataFrame, thresholds: pd.DataFrame)
 def movement(fit: Developed, time: float, patients: pd.DataFrame, groups: pd.DataFrame) -> Grid:
     change = patients.groupby("group")["mean_change"].mean()
     rows = [
-        [str(r.group), w.fixed(change[r.group]), *map(w.percent, (r.down, r.same, r.up))]
+        [
+            fit.labels.group(r.group),
+            w.fixed(change[r.group]),
+            *map(w.percent, (r.down, r.same, r.up)),
+        ]
         for r in groups.itertuples()
     ]
     stayed = w.percent(1 - patients["changed_group"].mean())

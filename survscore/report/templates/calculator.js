@@ -5,6 +5,7 @@ const score = JSON.parse(element("score").textContent);
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$/;
 
 const byHand = (x) => (Math.abs(x) < 1e11 ? Number(x.toPrecision(12)) : x);
+const sum = (a, b) => (Math.abs(a + b) < 1e-12 * Math.abs(a) ? 0 : a + b);
 const known = (...values) => !values.some(Number.isNaN);
 const compare = (test) => (a, b) => (known(a, b) ? Number(test(byHand(a), byHand(b))) : NaN);
 const calculate = (f) => (...values) => {
@@ -30,16 +31,17 @@ const OPERATIONS = {
   "<=": compare((a, b) => a <= b),
   ">": compare((a, b) => a > b),
   ">=": compare((a, b) => a >= b),
-  "+": calculate((a, b) => a + b),
-  "-": calculate((a, b) => a - b),
+  "+": calculate(sum),
+  "-": calculate((a, b) => sum(a, -b)),
   "*": calculate((a, b) => a * b),
   "/": calculate((a, b) => a / b),
   "^": calculate(Math.pow),
-  ceiling: calculate(Math.ceil),
+  floor: calculate((x) => Math.floor(byHand(x))),
+  ceiling: calculate((x) => Math.ceil(byHand(x))),
   pmin: calculate(Math.min),
   pmax: calculate(Math.max),
 };
-for (const name of ["log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor"]) {
+for (const name of ["log", "log2", "log10", "log1p", "exp", "sqrt", "abs"]) {
   OPERATIONS[name] = calculate(Math[name]);
 }
 
@@ -49,24 +51,46 @@ function run([operation, ...args], inputs) {
   return operation === "input" ? inputs[values[0]] : OPERATIONS[operation](...values);
 }
 
-// A field's value: a number, NaN if it is declared unknown, or null if it is empty or invalid.
-function read(field, k) {
-  const control = element(`input-${k}`);
-  control.disabled = Boolean(element(`input-${k}-missing`)?.checked);
-  const text = control.value.trim();
-  const unknown = control.disabled || (field.choices.length > 0 && text === "missing");
-  const valid = NUMBER.test(text) && Number.isFinite(Number(text));
-  const value = unknown ? NaN : valid ? Number(text) : null;
-  const wrong = value === null && text !== "";
-  control.setAttribute("aria-invalid", wrong);
-  element(`input-${k}-problem`).textContent = wrong
-    ? "Enter a number, with a point for decimals."
-    : isOutside(field, value) ? "Outside the development range: check the value and its unit." : "";
-  return value;
+const outside = (value, [low, high]) => value < (low ?? -Infinity) || value > (high ?? Infinity);
+const DECIMAL_SIGN = (1.5).toLocaleString(navigator.language).includes(",") ? "," : ".";
+
+// What typed text means: a value, or null if it cannot be used; and what to say about it.
+function understood(field, text, confirmed) {
+  const plain = text.replace(",", ".").replace("\u2212", "-");
+  const value = Number(plain);
+  if (!NUMBER.test(plain) || !Number.isFinite(value)) return { value: null, remark: "Enter a number." };
+  const grouped = /^[1-9]\d{0,2}[.,]\d{3}$/.test(text) && !text.includes(DECIMAL_SIGN);
+  if (grouped && !(field.usual && outside(1000 * value, field.usual))) {
+    return { value: null, remark: `Enter ${text.replace(/[.,]/, "")}, or ${text}0 if these are decimals.` };
+  }
+  if (field.possible && outside(value, field.possible)) {
+    return { value: null, remark: `Not possible: it must be ${field.possible_text}.` };
+  }
+  if (!field.possible && field.usual && outside(value, field.usual)) {
+    return { value: confirmed ? value : null, remark: "Far outside the development data. Check it and its unit.", ask: true };
+  }
+  if (field.whole && !Number.isInteger(value)) return { value, remark: "A whole number is expected." };
+  if (field.range && outside(value, field.range)) return { value, remark: "Outside the development range." };
+  return { value };
 }
 
-function isOutside(field, value) {
-  return value !== null && field.range !== null && (value < field.range[0] || value > field.range[1]);
+// A field's state. Its value is NaN if it is declared unknown, and null if it is empty or unusable.
+function read(field, k) {
+  const control = element(`input-${k}`);
+  const sure = element(`input-${k}-sure`);
+  control.disabled = Boolean(element(`input-${k}-missing`)?.checked);
+  const text = control.value.trim();
+  if (sure && sure.dataset.text !== text) sure.checked = false;
+  let state = { value: null, empty: true };
+  if (control.disabled || (!sure && text === "missing")) state = { value: NaN };
+  else if (text !== "") state = sure ? understood(field, text, sure.checked) : { value: Number(text) };
+  control.setAttribute("aria-invalid", state.value === null && !state.empty);
+  element(`input-${k}-problem`).textContent = state.remark ?? "";
+  if (sure) {
+    sure.dataset.text = text;
+    element(`input-${k}-ask`).hidden = !state.ask;
+  }
+  return { ...state, label: field.label };
 }
 
 // The item's row and points, or null if these inputs give it no value.
@@ -78,39 +102,47 @@ function scored(item, inputs) {
     if (error instanceof RangeError) return null;
     throw error;
   }
-  if (!known(value)) return item.missing === null ? null : { row: "missing", points: item.missing };
-  const cell = item.thresholds ? item.thresholds.filter((cut) => value >= cut).length : value;
-  return { row: item.rows[cell], points: item.points[cell] };
+  if (!known(value) && !item.optional) return null;
+  let cell = item.thresholds ? item.thresholds.filter((cut) => value >= cut).length : value;
+  if (!known(value)) cell = item.points.length - 1;
+  return { label: item.label, row: item.rows[cell][0], few: item.rows[cell][1], points: item.points[cell] };
+}
+
+function named(start, states) {
+  return states.length ? `${start}: ${states.map((state) => state.label).join(", ")}. ` : "";
 }
 
 function update() {
-  const inputs = score.inputs.map(read);
-  const complete = !inputs.includes(null);
-  const items = complete ? score.items.map((item) => scored(item, inputs)) : [];
-  const broken = score.items[items.indexOf(null)];
-  const ready = complete && !broken;
-  element("result").hidden = !ready;
-  element("waiting").hidden = ready;
-  element("waiting").textContent = broken
-    ? `${broken.label} is undefined for these values.`
-    : "The result appears when every item has a valid value.";
-  element("items").replaceChildren();
-  const total = Number(items.reduce((sum, item) => sum + (item?.points ?? 0), 0).toFixed(9));
+  const states = score.inputs.map(read);
+  const inputs = states.map((state) => state.value);
+  let waiting = named("Check", states.filter((state) => state.value === null && !state.empty));
+  waiting += named("Still needed", states.filter((state) => state.empty));
+  const items = waiting ? [] : score.items.map((item) => scored(item, inputs));
+  if (items.includes(null)) waiting = `${score.items[items.indexOf(null)].label} is undefined for these values.`;
+  element("waiting").textContent = waiting;
+  element("waiting").hidden = !waiting;
+  element("result").hidden = element("details").hidden = Boolean(waiting);
+  document.querySelectorAll("#items, #total, #group, .figure, .remark").forEach((part) => part.replaceChildren());
+  if (!waiting) show(items, states);
+}
+
+function show(items, states) {
+  const total = Number(items.reduce((points, item) => points + item.points, 0).toFixed(9));
   const group = score.cuts.filter((cut) => (score.sign > 0 ? total >= cut : total < cut)).length;
-  element("total").textContent = ready ? total : "";
-  element("group").textContent = ready ? group + 1 : "";
-  document.querySelectorAll(".survival").forEach((cell, k) => {
-    cell.textContent = ready ? score.survival[group][k] : "";
-  });
-  if (!ready) return;
-  items.forEach((item, k) => {
+  const position = score.totals ? score.totals.findIndex((each) => Math.abs(each - total) < 1e-6) : group;
+  const figures = score.figures[score.adjusted ? states.at(-1).value : 0][position];
+  element("total").textContent = total;
+  element("group").textContent = score.groups[group];
+  document.querySelectorAll(".figure").forEach((cell, k) => (cell.textContent = figures[k][0]));
+  document.querySelectorAll(".remark").forEach((cell, k) => (cell.textContent = figures[k][1] && `(${figures[k][1]})`));
+  for (const item of items) {
     const row = element("items").insertRow();
-    for (const text of [score.items[k].label, item.row, item.points]) row.insertCell().textContent = text;
-  });
-  const outside = score.inputs.filter((field, k) => isOutside(field, inputs[k]));
-  element("outside").textContent = outside.length
-    ? `Outside the development range: ${outside.map((field) => field.label).join(", ")}.`
-    : "";
+    const words = item.few ? `${item.row} (${item.few})` : item.row;
+    for (const text of [item.label, words, item.points]) row.insertCell().textContent = text;
+  }
+  element("outside").textContent =
+    named("Unusual value", states.filter((state) => state.remark)) +
+    named("Few patients behind", items.filter((item) => item.few));
 }
 
 // A control's name comes from the user's table and could hide a method of the form, such as reset.
@@ -119,6 +151,15 @@ const listen = (target, type, action) => EventTarget.prototype.addEventListener.
 listen(form, "input", update);
 listen(form, "change", update);
 listen(form, "submit", (event) => event.preventDefault());
+// On a menu these keys would change the patient's value, when the reader only means to scroll.
+const PAGES = { PageDown: 0.5, PageUp: -0.5, End: 1000, Home: -1000 };
+listen(form, "keydown", (event) => {
+  if (event.key === "Enter" && event.target.type === "text") element("answer").focus();
+  if (event.key in PAGES && event.target.tagName === "SELECT") {
+    event.preventDefault();
+    window.scrollBy(0, PAGES[event.key] * window.innerHeight);
+  }
+});
 listen(window, "pageshow", update);
 listen(element("clear"), "click", () => {
   HTMLFormElement.prototype.reset.call(form);

@@ -1,0 +1,110 @@
+"""The rows of a card as people write them, in the unit that was measured."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from survscore.inputs.columns import Level, as_level, level_key
+from survscore.inputs.monotone import Monotone
+from survscore.inputs.variables import Domain, Variable
+from survscore.intervals.text import interval_text, number_text, range_text
+from survscore.model.labels import Labels
+from survscore.score.item import Item
+
+#: A threshold that was learned on another scale is printed to this many digits.
+_DIGITS = 6
+
+
+def labelled_scale(name: str, domain: Domain, labels: Labels) -> list[Level]:
+    """Every value of a number that is really a few codes, such as a grade; otherwise none."""
+    named = {
+        float(level_key(entry.level)) for entry in labels.levels.get(name, ()) if not domain.levels
+    }
+    values = set(domain.values or domain.codes)
+    if domain.whole and len(named) > domain.high - domain.low:
+        values |= set(range(int(domain.low), int(domain.high) + 1))
+    return (
+        [*map(as_level, sorted(values | named))] if values and (named or domain.two_codes) else []
+    )
+
+
+def measured_name(variable: Variable, labels: Labels, thresholds: Sequence[float] = ()) -> str:
+    curve = curve_of(variable, thresholds)
+    return labels.variable(curve.column if curve else variable.name)
+
+
+def item_name(item: Item, labels: Labels) -> str:
+    return measured_name(item.variable, labels, item.thresholds)
+
+
+def curve_of(variable: Variable, thresholds: Sequence[float]) -> Monotone | None:
+    """The way back to the measured column, if all the thresholds lie within its known range."""
+    if (curve := Monotone.behind(variable)) is None:
+        return None
+    least, most = np.sort(curve(np.array([curve.low, curve.high])))
+    return curve if all(least < threshold <= most for threshold in thresholds) else None
+
+
+def threshold_text(variable: Variable, threshold: Level, labels: Labels) -> str:
+    if (curve := curve_of(variable, ())) is None:
+        return labels.level(variable.name, as_level(threshold))
+    return number_text(_measured(curve, [float(threshold)])[0])
+
+
+def condition(item: Item, cells: list[int], labels: Labels) -> str:
+    """The words for the row of `item` that holds `cells`, which go with `item_name`."""
+    name, domain, cell = item.variable.name, item.variable.domain, cells[0]
+    if cells == [len(item.points)]:
+        return "missing"
+    if not item.variable.is_number:
+        return _either([labels.level(name, domain.levels[k]) for k in cells])
+    thresholds, rising = list(item.thresholds), True
+    if curve := curve_of(item.variable, thresholds):
+        name, domain, rising = curve.column, item.variable.sources[0].domain, curve.way > 0
+        thresholds = sorted(_measured(curve, thresholds))
+        cell = cell if rising else len(thresholds) - cell
+        if domain.whole:
+            thresholds, rising = (
+                [math.ceil(t) if rising else math.floor(t) + 1 for t in thresholds],
+                True,
+            )
+    lower, upper = [-math.inf, *thresholds, math.inf][cell : cell + 2]
+    scale = labelled_scale(name, domain, labels)
+    if codes := [
+        v for v in scale if (lower <= float(v) < upper if rising else lower < float(v) <= upper)
+    ]:
+        return _either([labels.level(name, code) for code in codes])
+    if not rising:
+        return _closed_above(lower, upper)
+    whole = domain.whole and all(float(t).is_integer() for t in thresholds)
+    first, last = labels.ranges.get(name, (0 if domain.low == 0 else -math.inf, math.inf))
+    if whole and lower == last:
+        return number_text(last)
+    return interval_text(lower, upper, whole=whole, first=0 if first == 0 < upper else -math.inf)
+
+
+def _measured(curve: Monotone, thresholds: Sequence[float]) -> list[float]:
+    """One that is not round moves just past its last digits, so that it stays true as printed."""
+    values = []
+    for value in curve.measured(np.array(thresholds)):
+        if value != float(f"{value:.8g}"):
+            unit = 10.0 ** (math.floor(math.log10(abs(value))) + 1 - _DIGITS)
+            value = float(f"{curve.way * math.ceil(curve.way * value / unit) * unit:.{_DIGITS}g}")
+        values.append(float(value))
+    return values
+
+
+def _closed_above(lower: float, upper: float) -> str:
+    parts = [f"> {number_text(lower)}"] * math.isfinite(lower)
+    parts += [f"<= {number_text(upper)}"] * math.isfinite(upper)
+    return " to ".join(parts) or "any value"
+
+
+def _either(words: list[str]) -> str:
+    """`I or II`; or `1-3` for a run of whole numbers."""
+    if len(words) > 2 and words[0].isdecimal():
+        first = int(words[0])
+        if words == [str(first + k) for k in range(len(words))]:
+            return range_text(first, first + len(words) - 1)
+    return " or ".join(words)

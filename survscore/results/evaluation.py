@@ -1,0 +1,122 @@
+"""The tables and figures that every kind of validation offers."""
+
+from typing import Any
+
+import pandas as pd
+
+from survscore.errors import SurvscoreError
+from survscore.inputs import checks
+from survscore.model.labels import Labels
+from survscore.report.blocks import Block, Paragraph
+from survscore.report.scale import Scale
+from survscore.report.tables import rivals
+from survscore.report.wording import study_notes
+from survscore.results.findings import Chart, Findings
+from survscore.results.printable import Axes, Printable
+from survscore.rule import Rule
+
+
+class Evaluation(Printable):
+    _findings: Findings
+
+    @property
+    def _subject(self) -> tuple[Rule, Labels]:
+        raise NotImplementedError
+
+    @property
+    def _scale(self) -> Scale:
+        return Scale.of(self._subject[1], self._findings.observed)
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """Ours less each rival's in `against=`, paired, on the `n` patients whom both can score.
+
+        `against, metric, time, estimate, lower, upper, se, note, threshold, own, rival, n, n_lost`.
+        The metrics are "harrell_c" and "auc", and if both give risks "brier" and "net_benefit" at
+        each `threshold`.
+        """
+        return self._findings.differences.copy()
+
+    def plot_calibration(self, *, time: float | None = None, ax: "Axes | None" = None) -> Axes:
+        """Observed against predicted risk, also of the rivals that give risks.
+
+        Parameters
+        ----------
+        time : float, optional
+            One of the horizons, by default the last.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        from survscore.report.plots.calibration import plot_calibration
+
+        at, charts = self._charted(time)
+        points, curves = (
+            {name: table[table["time"] == at] for name, table in tables.items()}
+            for tables in (
+                {name: chart.quantiles for name, chart in charts.items()},
+                {name: chart.curve for name, chart in charts.items()},
+            )
+        )
+        return plot_calibration(points, self._scale, self._title("Calibration", at), ax, curves)
+
+    def plot_decision(
+        self, *, time: float | None = None, thresholds: Any = None, ax: "Axes | None" = None
+    ) -> Axes:
+        """Net benefit against the threshold of risk, also of the rivals that give risks.
+
+        Parameters
+        ----------
+        time : float, optional
+            One of the horizons, by default the last.
+        thresholds : list, optional
+            The range to show, such as `(0.05, 0.4)`. By default, wherever there is a benefit.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        from survscore.report.plots.calibration import plot_decision
+
+        found, (at, charts) = self._findings, self._charted(time)
+        span = None if thresholds is None else checks.grid("thresholds", thresholds, 0, 1)
+        if span is not None and len(span) < 2:
+            raise SurvscoreError("thresholds needs the two ends of a range, such as (0.05, 0.4).")
+        curves = {name: chart.benefit for name, chart in charts.items()}
+        if found.group_benefit is not None and len(charts) == 1:
+            curves["Risk groups"] = found.group_benefit
+        everyone = found.treat_all if found.shared_treat_all is None else found.shared_treat_all
+        curves = {name: curve[curve["time"] == at] for name, curve in curves.items()}
+        title, event = self._title("Decision curve", at), self._subject[1].of_event
+        return plot_decision(curves, everyone[everyone["time"] == at], span, title, event, ax)
+
+    def _charted(self, time: float | None) -> tuple[float, dict[str, Chart]]:
+        """The horizon, and the models that give risks there."""
+        at, own = checks.one_time(time, self._findings.times), self._subject[0].name
+        charts = {}
+        for chart in self._findings.shared:
+            risks = chart.quantiles.loc[chart.quantiles["time"] == at, "predicted"]
+            if chart.name is None or risks.notna().any():
+                name = chart.name or own
+                charts[f"{name} (rival)" if name in charts else name] = chart
+        return at, charts
+
+    def _title(self, what: str, at: float) -> str:
+        found = self._findings
+        fewer = f"; {found.shared[0].n:,} patients" * (found.shared[0].n < found.own.n)
+        where = f" in {found.name}" * bool(found.name)
+        return f"{what} at {self._subject[1].at(at)}{where} ({found.basis}{fewer})"
+
+    def _design(self) -> list[Block]:
+        notes = study_notes(self._findings.intake.study, self._findings.cohort, self._subject[1])
+        return [Paragraph(" ".join(notes))] if notes else []
+
+    def _rivals(self) -> list[Block]:
+        found, (rule, labels) = self._findings, self._subject
+        if found.differences.empty:
+            return []
+        risks = {at: found.observed.risk(at).estimate for at in found.times}
+        return [rivals.differences(labels, rule.name, found.differences, risks, found.basis)]

@@ -1,0 +1,100 @@
+"""Leaving out one centre at a time: the folds, and each centre's measures with their pooling."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from survscore.caution import Caution, note
+from survscore.errors import SurvscoreError, listed
+from survscore.inputs import checks, limits, screening
+from survscore.inputs.columns import Level
+from survscore.inputs.reading import column_of
+from survscore.inputs.sample import Patients
+from survscore.measures.forecast import Forecast
+from survscore.measures.random_effects import over_centres
+from survscore.measures.table import BY_NAME, COLUMNS, measured_in_part
+from survscore.results.cross_validation import ByCentre
+from survscore.survival.estimate import Estimate
+from survscore.survival.exits import FEW
+from survscore.survival.follow_up import FollowUp
+
+_LARGEST_POOL = 0.25  # of the events, so that enough are left to learn from
+
+
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """`fold` has a position in `names` for each row of the table. `small` ones share theirs."""
+
+    by: str
+    names: list[Level]
+    fold: np.ndarray
+    small: list[Level]
+
+    @classmethod
+    def of(cls, patients: Patients, by: str) -> "Centres":
+        column, sample = column_of(by, patients.tables[0]), patients.sample
+        screening.check_spellings(column)
+        column = checks.few_levels(column, limits.STRATA)
+        screening.check_case(column)
+        levels = (*column.levels, "missing")
+        code, follow_up = (
+            np.fmin(column.values, len(column.levels)).astype(np.intp),
+            sample.follow_up,
+        )
+        events = follow_up.counts(code[sample.row], len(levels), follow_up.event)
+        large = np.flatnonzero(events >= FEW)
+        small = np.setdiff1d(code[sample.row], large)
+        small = small[np.argsort(-events[small], kind="stable")]
+        pools = max(math.ceil(events[small].sum() / events.sum() / _LARGEST_POOL), 1)
+        fold = np.full(len(levels), -1)
+        fold[large], fold[small] = np.arange(len(large)), len(large) + np.arange(len(small)) % pools
+        names = [levels[k] for k in large]
+        names += [f"small ones{f' ({k + 1})' * (pools > 1)}" for k in range(min(pools, len(small)))]
+        if (np.bincount(fold + 1, events)[1:] >= FEW).sum() < 2:
+            raise SurvscoreError(
+                f"Leaving out one '{by}' at a time needs two or more with {FEW} events each. Use "
+                f"cross_validate() without by=."
+            )
+        return cls(column.name, names, fold[code], [levels[k] for k in np.sort(small)])
+
+    def cautions(self) -> Iterator[Caution]:
+        if self.small:
+            yield note(
+                f"'{self.by}' equal to {listed(self.small, 30)} had under {FEW} events each, too "
+                f"few to judge. They were pooled, and left out together."
+            )
+
+    def judged(
+        self, follow_up: FollowUp, fold: np.ndarray, times: np.ndarray, said: Forecast
+    ) -> tuple[pd.DataFrame, ByCentre]:
+        """The pooled measures, and those of each centre. `fold` is that of each of these rows."""
+        parts = [(follow_up.take(fold == k), said.take(fold == k)) for k in range(len(self.names))]
+        frames = {
+            k: measured_in_part(part, times, own, FEW)
+            for k, (part, own) in enumerate(parts)
+            if len(part)
+        }
+        each = pd.concat([f.assign(centre=k) for k, f in frames.items()], ignore_index=True)
+        means, spreads = [], []
+        for (metric, time), rows in each.groupby(["metric", "time"], sort=False, dropna=False):
+            found = over_centres(
+                rows["estimate"].to_numpy(), rows["se"].to_numpy(), BY_NAME[metric].scale
+            )
+            mean = asdict(found.mean)
+            if BY_NAME[metric].unsigned:
+                mean = asdict(Estimate.undefined("chance alone makes it positive in every centre"))
+            else:
+                spreads.append(
+                    [metric, time, found.centres, found.tau, found.i2, *found.prediction]
+                )
+            means.append({"metric": metric, "time": time, **mean})
+        each["centre"] = pd.Series(self.names, dtype=object)[each["centre"]].to_numpy()
+        columns = ["metric", "time", "centres", "tau", "i2", "prediction_lower", "prediction_upper"]
+        sizes = {self.names[k]: (parts[k][0].n, parts[k][0].n_events) for k in frames}
+        by_centre = ByCentre(
+            self.by, each[["centre", *COLUMNS]], pd.DataFrame(spreads, columns=columns), sizes
+        )
+        return pd.DataFrame(means, columns=COLUMNS), by_centre

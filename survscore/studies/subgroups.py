@@ -1,0 +1,55 @@
+"""The main measures within the levels of some columns."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError
+from survscore.inputs import checks
+from survscore.inputs.columns import Column
+from survscore.inputs.reading import column_of
+from survscore.inputs.sample import Patients
+from survscore.inputs.syntax import quote
+from survscore.measures.forecast import Forecast
+from survscore.measures.table import MEASURES, measured_in_part
+from survscore.survival.exits import FEW
+
+_FEWEST_EVENTS = 5
+#: A number with more values than this is a measurement, if most of them have few events.
+_CODES = 20
+
+
+def in_subgroups(
+    patients: Patients, times: np.ndarray, said: Forecast, names: Sequence[str]
+) -> pd.DataFrame | None:
+    frames = [f for name in names for f in _frames(patients, times, said, _levels(patients, name))]
+    return pd.concat(frames, ignore_index=True) if frames else None
+
+
+def _levels(patients: Patients, name: str) -> Column:
+    column, sample = column_of(name, patients.tables[0]), patients.sample
+    values = column.values[sample.row]
+    distinct, position = np.unique(values, return_inverse=True)
+    events = sample.follow_up.counts(position, len(distinct), sample.follow_up.event)
+    if column.kind == "number" and len(distinct) > _CODES and np.median(events) < FEW:
+        term = quote(name) if name in patients.tables[0] else name
+        raise SurvscoreError(
+            f"'{name}' is a number with {len(distinct):,} different values, too many for "
+            f"subgroups. Give a condition, such as I({term} >= {np.nanmedian(values):.3g})."
+        )
+    return checks.few_levels(column)
+
+
+def _frames(
+    patients: Patients, times: np.ndarray, said: Forecast, column: Column
+) -> Iterator[pd.DataFrame]:
+    main = [m for m in MEASURES if m.in_subgroups and (said.has_risk.any() or not m.needs_risk)]
+    codes = np.fmin(column.values[patients.sample.row], len(column.levels))
+    for code, level in enumerate((*column.levels, "missing")):
+        if (rows := codes == code).any():
+            part = patients.sample.follow_up.take(rows)
+            frame = measured_in_part(part, times, said.take(rows), _FEWEST_EVENTS, main)
+            about = {"variable": column.name, "level": level, "n": part.n, "events": part.n_events}
+            leading = pd.DataFrame(about, frame.index).astype({"level": object})
+            yield pd.concat([leading, frame], axis=1)
