@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 
 class SurvscoreError(ValueError):
@@ -40,9 +41,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def which_rows(mask: Iterable[object]) -> str:
+def which_rows(mask: Any) -> str:
     """`3 rows (at positions 4, 9 and 12, counted from 0)`."""
-    rows = [position for position, marked in enumerate(mask) if marked]
+    rows = mask.nonzero()[0].tolist()
     where = f"position{'s' * (len(rows) > 1)} {listed(rows, 3)}"
     return f"{counted(len(rows), 'row')} (at {where}, counted from 0)"
 

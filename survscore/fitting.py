@@ -19,9 +19,12 @@ from survscore.fits.svm_fit import SvmFit
 from survscore.inputs import checks
 from survscore.inputs.columns import as_tables
 from survscore.inputs.options import ICSc, Options, Run, ScoreOptions, SvmOptions
+from survscore.inputs.ordering import in_content_order
 from survscore.inputs.outcome import read_vectors
 from survscore.inputs.sample import Patients
 from survscore.inputs.study import parse_design
+from survscore.inputs.times import check_durations, is_duration
+from survscore.inputs.variables import read_values
 from survscore.model.cohorts import read_cohort
 from survscore.model.frames import warn_of_late
 from survscore.model.given import GivenRule
@@ -33,7 +36,7 @@ from survscore.score.points_rule import PointsRule
 from survscore.score.typed import with_sources
 from survscore.storage import saved
 from survscore.storage.files import PathLike
-from survscore.storage.fingerprints import recognises
+from survscore.storage.fingerprints import FIRST_METHOD, recognises
 from survscore.svm.kernels import check_rows
 from survscore.svm.rule import SvmRule
 
@@ -121,7 +124,7 @@ def fit_ics(
     )
     procedure = Procedure(Options(method=score, **_shared(locals())))
     run = Run.checked(n_jobs, progress)
-    return _fitted(ScoreFit, procedure, procedure.read(formula, as_tables(data)), Labels(), run)
+    return _fitted(ScoreFit, procedure, procedure.read(formula, as_tables(data)), horizons, run)
 
 
 def fit_svm(
@@ -194,7 +197,7 @@ def fit_svm(
     procedure = Procedure(Options(method=svm, **_shared(locals())))
     tables, run = as_tables(data), Run.checked(n_jobs, progress)
     check_rows(len(tables[0]), svm)
-    return _fitted(SvmFit, procedure, procedure.read(formula, tables), Labels(), run)
+    return _fitted(SvmFit, procedure, procedure.read(formula, tables), horizons, run)
 
 
 @overload
@@ -249,13 +252,13 @@ def fit_groups(  # type: ignore[misc]  # the overloads leave the options to this
     if score is None:
         patients = Procedure(options).read(formula, tables)
         rule = GivenRule.of(patients.sample, direction)
-        return _fitted(Fit, Procedure(options, rule), patients, Labels())
+        return _fitted(Fit, Procedure(options, rule), patients, horizons)
     if not isinstance(score, Scorecard) or direction not in (None, score._card.direction):
         raise SurvscoreError("score must be a Scorecard, and takes its direction in from_frame().")
     card = with_sources(score._card, tables[0])
     outcome, study = parse_design(formula, tables[0])
     patients = read_cohort(card.variables, card.needed, outcome, tables, options, study)
-    return _fitted(ScoreFit, Procedure(options, card), patients, score._labels)
+    return _fitted(ScoreFit, Procedure(options, card), patients, horizons, labels=score._labels)
 
 
 def ordered_survival(
@@ -295,6 +298,7 @@ def ordered_survival(
     >>> curves.survival(kind="step").to_numpy().tolist()
     [[0.75, 0.75]]
     """
+    check_durations("horizons", horizons, is_duration(time))
     options = Options(horizons=horizons, order=order, cv=cv, seed=seed)
     follow_up, (column,) = read_vectors(time, event, competing, case_weights, group=group)
     column = checks.ordered_groups(column)
@@ -306,7 +310,9 @@ def ordered_survival(
     curves = fit_curves(follow_up, group, options, solver)
     overlay = Overlay.of_curves(curves, follow_up, group)
     cautions = tuple(curve_cautions(curves, order))
-    return OrderedSurvival(curves, overlay, column.levels, cautions, sentences(cautions))
+    return OrderedSurvival(
+        curves, overlay, column.levels, cautions, sentences(cautions), is_duration(time)
+    )
 
 
 def load(path: PathLike, *, data: Any = None) -> ScoreFit | SvmFit | Fit | Scorecard:
@@ -345,10 +351,16 @@ def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fitted(
-    kind: type[Result], procedure: Procedure, patients: Patients, labels: Labels, run: Run = QUIETLY
+    kind: type[Result],
+    procedure: Procedure,
+    patients: Patients,
+    horizons: Any,
+    run: Run = QUIETLY,
+    labels: Labels | None = None,
 ) -> Result:
     sample = patients.sample.without_empty_levels()
-    fit = procedure.develop(sample, labels, run)
+    check_durations("horizons", horizons, bool(sample.intake.outcome.duration))
+    fit = procedure.develop(sample, labels or Labels(), run)
     warn_of_late(fit.model, fit.model.horizons)
     return kind(fit, replace(patients, sample=sample).kept())
 
@@ -361,7 +373,13 @@ def _training_rows(fit: Developed, tables: Sequence[pd.DataFrame]) -> Patients:
     else:
         found = fit.read(tables, record.options)
     sample = found.sample.without_empty_levels()
-    if not recognises(record.fingerprint, sample):
+    if record.fingerprint.startswith(
+        FIRST_METHOD
+    ):  # its levels may have been read in another order
+        values = read_values(record.intake.variables, tables[0])
+        values = {name: column[sample.row] for name, column in values.items()}
+        sample = in_content_order(replace(sample, values=values, intake=record.intake))
+    if not recognises(record.fingerprint, sample, tables[0]):
         raise SurvscoreError(
             f"This is not the table that the model was fitted on, which had {record.cohort.n:,} "
             f"usable rows; this one has {sample.n:,}, and they differ. To use other patients, "

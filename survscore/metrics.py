@@ -471,7 +471,7 @@ def log_rank(
 
 
 def _time(name: str, value: Any) -> float:
-    return checks.number(name, value, 0, 1e300)
+    return float(checks.times(name, checks.number(name, value, 0, 1e300))[0])
 
 
 def _weights(follow_up: FollowUp, weights: str, tau: Any) -> np.ndarray:

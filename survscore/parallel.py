@@ -23,8 +23,10 @@ def run_tasks(
     if n_jobs is None:
         return [task(*each) for each in arguments]
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
-    parallel = Parallel(n_jobs=None if n_jobs == 1 else n_jobs, return_as="generator")
+    one_by_one = "generator" if get_active_backend()[0].supports_return_generator else "list"
+    parallel = Parallel(n_jobs=None if n_jobs == 1 else n_jobs, return_as=one_by_one)
     results = parallel(delayed(task)(*each) for each in arguments)
     if progress is None:
         progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

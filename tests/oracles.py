@@ -1,5 +1,8 @@
 """Slow, plain computations that share no code with the package."""
 
+import base64
+import re
+
 import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
@@ -151,3 +154,10 @@ def cohorts(draw, least=4, most=40):
     time, event = rng.integers(1, spread + 1, n).astype(float), rng.random(n) < 0.6
     time[:2], event[0] = (1, spread + 1), True
     return time, event, rng.integers(0, draw(st.sampled_from([2, 5, 1000])), n) / 2
+
+
+def figures_of(page):
+    """The SVG of each figure in an HTML report."""
+    found = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page.read_text("utf-8"))
+    assert found
+    return [base64.b64decode(text).decode() for text in found]

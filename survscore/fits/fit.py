@@ -1,5 +1,6 @@
 """What every fitting function returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -342,7 +343,7 @@ class Fit(Contender):
             raise SurvscoreError("by must be the name of a column, such as by='centre'.")
         given: dict[str, Any] = {k: v for k, v in {"cv": cv, "seed": seed}.items() if v is not None}
         options, run = replace(self._fit.record.options, **given), Run.checked(n_jobs, progress)
-        times = horizons_for(times, self.horizons, rivals)
+        times = self._horizons(times, rivals.items())
         return cross_validate(self._fit, training, by, rivals, times, options, run)
 
     def compare_cox(
@@ -435,6 +436,7 @@ class Fit(Contender):
         -------
         A new result of the same kind.
         """
+        self._fit.check_times("horizons", horizons)
         horizons = self.horizons if horizons is None else horizons
         options = replace(self._fit.options_for_new(weights), horizons=horizons)
         patients, _ = self._read(new, options, outcome)
@@ -627,11 +629,13 @@ class Fit(Contender):
 
     def _times(self, times: Any) -> np.ndarray:
         """Any times, in the order given."""
+        self._fit.check_times("times", times)
         return self._fit.model.horizons if times is None else checks.times("times", times)
 
-    def _horizons(self, times: Any) -> np.ndarray:
+    def _horizons(self, times: Any, rivals: Iterable[tuple[str, Rival]] = ()) -> np.ndarray:
         """A few positive times, sorted."""
-        return np.array(self.horizons if times is None else checks.horizons("times", times))
+        self._fit.check_times("times", times)
+        return horizons_for(times, self.horizons, dict(rivals))
 
     def _training(self, action: str) -> Patients:
         if self._rows is None:

@@ -14,6 +14,7 @@ from survscore.inputs import checks
 from survscore.inputs.columns import as_table, as_tables
 from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
+from survscore.inputs.times import check_durations
 from survscore.intervals.text import number_text
 from survscore.model import frames
 from survscore.model.basis import INDEPENDENT
@@ -148,6 +149,7 @@ class Scorecard(Contender):
             rivals_of(against),
         )
         patients = self._score.read(as_tables(new), options, Outcome.parse(outcome))
+        check_durations("times", times, bool(patients.sample.intake.outcome.duration))
         usual = self._as_rival().horizons or default_horizons(patients.sample.follow_up, np.inf)
         times, names = horizons_for(times, usual, rivals), checks.texts("subgroups", subgroups)
         request = validation.Request(patients, times, basis, names, rivals, str(cohort))

@@ -1,10 +1,11 @@
 """The inner loop of the chain solver. Import this module on first use."""
 
 import numpy as np
-from numba import njit
+
+from survscore.compiling import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def chain_heights(slopes: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     """For each level, the first row of `slopes + penalty` whose last minimum lies above it."""
     heights = np.empty(len(penalty) - 1, dtype=np.int64)

@@ -6,13 +6,13 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from survscore.errors import SurvscoreError, listed
+from survscore.errors import SurvscoreError, counted, joined, listed, which_rows
 from survscore.inputs import limits
 
 Level = bool | int | float | str
@@ -21,12 +21,20 @@ Kind = Literal["number", "logical", "ordered", "nominal"]
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _TRUTH = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": False, "false": False}
 _NO_VALUE = {"na", "n/a", "nan", "null", "#n/a", "<na>", "?", ".", "-", "--"}
+#: These may be meant as levels, so they get a caution where the others get an error.
+_NO_ANSWER = {
+    "unknown", "unk", "notknown", "missing", "notavailable", "unavailable", "notreported",
+    "notrecorded", "notstated", "notdone", "notevaluated", "notassessed", "blank", "blank(s)",
+}  # fmt: skip
+_SHOWN_BYTES = re.compile(r"b'(.*)'")
 
 
 def level_key(level: Level) -> float | str:
     """What a level is matched by, so that 2, 2.0 and "2" agree."""
     if not isinstance(level, str):
         return float(level)
+    if shown := _SHOWN_BYTES.fullmatch(level):  # version 1 files hold bytes in this form
+        level = shown[1]
     text = level.strip()
     if text in _TRUTH:
         return float(_TRUTH[text])
@@ -41,7 +49,7 @@ def as_level(value: Any) -> Level:
         value = float(str(value))
     if isinstance(value, numbers.Real):
         return int(float(value)) if float(value).is_integer() else float(value)
-    return str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def loosely(level: Level) -> str:
@@ -53,12 +61,22 @@ def looks_missing(levels: Iterable[Level]) -> list[Level]:
     return [level for level in levels if loosely(level) in _NO_VALUE]
 
 
+def looks_unanswered(levels: Iterable[Level]) -> list[Level]:
+    words = _NO_VALUE | _NO_ANSWER
+    return [
+        v
+        for v in levels
+        if loosely(v).strip("[]<>'").replace("_", "") in words or loosely(v) in words
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """Floats with NaN for missing; for the two categorical kinds, positions in `levels`.
 
     `numerals` holds the texts that were read as numbers, such as "007" and "1.10", whose spelling
-    matters if the column turns out to be categories.
+    matters if the column turns out to be categories. `declared` is the order in which an unordered
+    Categorical lists its levels.
     """
 
     name: str
@@ -66,6 +84,7 @@ class Column:
     values: np.ndarray
     levels: tuple[Level, ...] = ()
     numerals: tuple[str, ...] = ()
+    declared: tuple[Level, ...] = ()
 
     @property
     def categorical(self) -> bool:
@@ -88,10 +107,20 @@ class Column:
         stray = [level for level in self.seen() if isinstance(level_key(level), str)]
         if stray:
             raise SurvscoreError(
-                f"Column '{self.name}' is needed as numbers, but holds {listed(stray)}. Correct "
-                f"these entries, or make them missing (na_values= and decimal= in pandas.read_csv)."
+                f"Column '{self.name}' is needed as numbers, but holds {listed(stray)} in "
+                f"{self._rows_with(stray)}. Correct these entries, or make them missing "
+                f"(na_values= and decimal= in pandas.read_csv)."
             )
         return self.mapped([np.nan if isinstance(key, str) else key for key in keys])
+
+    def _rows_with(self, levels: list[Level]) -> str:
+        return which_rows(self.mapped([level in levels for level in self.levels]) == 1)
+
+    def tally(self) -> str:
+        """`'alive' (80) and 'dead' (120)`."""
+        column = self.as_categories()
+        counts = [(level, int((column.values == k).sum())) for k, level in enumerate(column.levels)]
+        return joined([f"{listed([level])} ({counted(n, 'row')})" for level, n in counts if n])
 
     def ranked(self) -> np.ndarray:
         """Values that order the rows: an ordered category's positions, or else numbers."""
@@ -116,8 +145,9 @@ class Column:
             unknown = [level for level in column.seen() if level_key(level) not in position]
             if unknown:
                 raise SurvscoreError(
-                    f"Column '{self.name}' has {listed(unknown)}, but its known levels are "
-                    f"{listed(levels, 12)}. Recode these entries, or make them missing."
+                    f"Column '{self.name}' has {listed(unknown)} in {column._rows_with(unknown)}, "
+                    f"but its known levels are {listed(levels, 12)}. Recode these entries, or make "
+                    f"them missing."
                 )
         unchanged = found == list(range(len(found)))
         return column.values if unchanged else column.mapped(found)
@@ -135,10 +165,10 @@ def as_table(data: Any) -> pd.DataFrame:
             return pd.DataFrame([dict(data)] if one_row else dict(data))
         except (ValueError, TypeError) as error:
             raise SurvscoreError(f"The dict is not a table: {error}.") from error
-    if (
-        type(data).__module__.split(".")[0] in ("polars", "pyarrow")
-        and len(getattr(data, "shape", ())) == 2
-    ):
+    library = type(data).__module__.split(".")[0] if len(getattr(data, "shape", ())) == 2 else ""
+    if library == "pyarrow":
+        return data.to_pandas(ignore_metadata=True)
+    if library == "polars":
         import narwhals
 
         frame = narwhals.from_native(data, eager_only=True)
@@ -176,6 +206,8 @@ def nearest_name(name: str, names: Iterable[str]) -> str | None:
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
+    if not isinstance(table.columns, pd.MultiIndex) and table.columns.is_unique and name in table:
+        return table[name]
     names = [str(column) for column in table.columns]
     if names.count(name) == 1:
         return table.iloc[:, names.index(name)]
@@ -192,10 +224,15 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
 
 def read_column(series: pd.Series, name: str) -> Column:
     """Durations become days, numbers held as text become numbers, and blanks are missing."""
+    if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered"):  # an Arrow dictionary
+        series = series.array.__arrow_array__().to_pandas()
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         kind: Kind = "ordered" if dtype.ordered else "nominal"
-        return _levelled(name, kind, series.array.codes, list(dtype.categories))
+        column = _levelled(name, kind, series.array.codes, list(dtype.categories))
+        known = {level_key(level): level for level in column.levels}
+        keys = dict.fromkeys(level_key(as_level(value)) for value in dtype.categories)
+        return replace(column, declared=tuple(known[key] for key in keys if key in known))
     if dtype.kind == "m":
         return Column(
             name, "number", (pd.to_timedelta(series) / np.timedelta64(1, "D")).to_numpy(float)
@@ -206,6 +243,8 @@ def read_column(series: pd.Series, name: str) -> Column:
             # A float32 0.7 must not fall below a threshold of 0.7.
             distinct, position = np.unique(values.astype(f"f{dtype.itemsize}"), return_inverse=True)
             values = distinct.astype(str).astype(float)[position]
+        elif dtype.kind == "f":
+            values = _without_widening(values)
         return Column(name, "logical" if dtype.kind == "b" else "number", values)
     try:
         codes, distinct = pd.factorize(series)
@@ -218,6 +257,21 @@ def read_column(series: pd.Series, name: str) -> Column:
     return Column(name, "logical" if truth else "number", column.numbers(), (), column.numerals)
 
 
+def _without_widening(values: np.ndarray) -> np.ndarray:
+    """pandas turns a float32 0.7 into 0.699999988 when it takes a row or joins tables."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    rows = np.flatnonzero(single == values)
+    # Whole numbers and simple binary fractions are the same in either precision.
+    rows = rows[np.rint(values[rows] * 256) != values[rows] * 256]
+    if not len(rows):
+        return values
+    distinct, position = np.unique(single[rows], return_inverse=True)
+    values = values.copy()
+    values[rows] = distinct.astype(str).astype(float)[position]
+    return values
+
+
 def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> Column:
     if any(isinstance(value, datetime.date | pd.Period | np.datetime64) for value in distinct):
         raise SurvscoreError(
@@ -228,7 +282,12 @@ def _levelled(name: str, kind: Kind, codes: np.ndarray, distinct: list[Any]) -> 
         value / datetime.timedelta(days=1) if isinstance(value, datetime.timedelta) else value
         for value in distinct
     ]
-    levels = [as_level(value) for value in values]
+    plain = [as_level(value) for value in values]
+    floats = [k for k, level in enumerate(plain) if isinstance(level, float)]
+    narrow = dict(
+        zip(floats, _without_widening(np.array([plain[k] for k in floats])).tolist(), strict=True)
+    )
+    levels = [narrow.get(k, level) for k, level in enumerate(plain)]
     keys = [level_key(level) for level in levels]
     unique = {key: level for key, level in zip(keys, levels, strict=True) if str(level).strip()}
     order = list(unique)

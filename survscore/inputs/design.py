@@ -1,8 +1,8 @@
 """Design matrices for Cox and the SVMs: learned once through formulaic, then replayed."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -34,32 +34,69 @@ class Design:
         cls, variables: Sequence[Variable], terms: Sequence[tuple[str, ...]], values: Values
     ) -> "Design":
         """Treatment contrasts against each category's first level, as in R."""
-        import formulaic
-
         sizes = {v.name: len(v.domain.levels) for v in variables}
         if sum(np.prod([sizes[name] or 1.0 for name in term]) for term in terms) > limits.TERMS:
             raise SurvscoreError(f"The model has over {limits.TERMS:,} columns, the limit.")
-        names = list(sizes)
-        frame = pd.DataFrame(
-            {
-                f"f{k}": pd.Categorical([0], range(n)) if n else [0.0]
-                for k, n in enumerate(sizes.values())
-            }
-        )
-        algebra = ["1", *(":".join(f"f{names.index(name)}" for name in term) for term in terms)]
-        matrix = formulaic.Formula(algebra).get_model_matrix(frame, output="numpy")
-        aliases = dict(zip(frame.columns, names, strict=True))
         columns: list[tuple[Part, ...]] = []
-        for entry in (matrix.model_spec.structure or [])[1:]:
-            for scoped in entry.scoped_terms:
-                choices = []
-                for factor in scoped.factors:
-                    name = aliases[factor.factor.expr]
-                    levels = range(1 if factor.reduced else 0, sizes[name])
-                    choices.append([Part(name, k) for k in levels] if sizes[name] else [Part(name)])
-                # As in R, the first factor's levels change fastest.
-                columns += [parts[::-1] for parts in itertools.product(*choices[::-1])]
+        for factors in _codings(sizes, terms):
+            choices = [
+                [Part(name, k) for k in range(int(reduced), sizes[name])] or [Part(name)]
+                for name, reduced in factors
+            ]
+            # As in R, the first factor's levels change fastest.
+            columns += [parts[::-1] for parts in itertools.product(*choices[::-1])]
         return cls._with_missing(variables, columns, values)
+
+    def by_content(self, values: Values) -> "Design":
+        """The same model against each nominal variable's commonest level, whatever its name.
+
+        Of equally common levels, that is the one which the sample meets first.
+        """
+        commonest = {}
+        for variable in self.variables:
+            if variable.domain.kind == "nominal":
+                seen = values[variable.name][~np.isnan(values[variable.name])].astype(np.intp)
+                met = pd.unique(seen)
+                commonest[variable.name] = int(met[np.bincount(seen)[met].argmax()])
+
+        def swapped(part: Part) -> Part:
+            if part.level is None:
+                return part
+            reference = commonest.get(part.variable, 0)
+            return replace(part, level={0: reference, reference: 0}.get(part.level, part.level))
+
+        fill = {name: float(commonest.get(name, value)) for name, value in self.fill.items()}
+        return Design(self.variables, tuple(tuple(map(swapped, c)) for c in self.columns), fill)
+
+    def restated(self, other: "Design", coef: np.ndarray) -> tuple[np.ndarray, float]:
+        """The coefficients and the constant that give here what `coef` gives in `other`."""
+        pairs = zip(self.columns, other.columns, strict=True)
+        changed = {part.variable for ours, theirs in pairs if ours != theirs for part in ours}
+        involved = [
+            k
+            for k, column in enumerate(self.columns)
+            if all(part.variable in changed and not part.missing for part in column)
+        ]
+        # Written out in the same products, the two sides must have the same coefficients.
+        columns = [*(self.columns[k] for k in involved), (), *(other.columns[k] for k in involved)]
+        sums = pd.DataFrame([self._expanded(column) for column in columns]).fillna(0).to_numpy()
+        here, there = np.split(sums, [len(involved) + 1])
+        *found, constant = np.linalg.lstsq(here.T, coef[involved] @ there)[0]
+        coef = coef.copy()
+        coef[involved] = found
+        return coef, float(constant)
+
+    def _expanded(self, column: tuple[Part, ...]) -> dict[frozenset[Part], float]:
+        """As a sum of products in which a first level is 1 less all the others."""
+        sizes = {variable.name: len(variable.domain.levels) for variable in self.variables}
+        terms: dict[frozenset[Part], float] = {frozenset(): 1.0}
+        for part in column:
+            if part.level == 0:
+                others = [Part(part.variable, k) for k in range(1, sizes[part.variable])]
+                terms |= {term | {other}: -sign for term, sign in terms.items() for other in others}
+            else:
+                terms = {term | {part}: sign for term, sign in terms.items()}
+        return terms
 
     @classmethod
     def plain(cls, variables: Sequence[Variable], values: Values) -> "Design":
@@ -110,3 +147,24 @@ class Design:
                     column = np.nan_to_num(column, nan=self.fill[part.variable])
                 row *= column if part.level is None else (column == part.level) + 0 * column
         return np.ascontiguousarray(x.T)
+
+
+def _codings(
+    sizes: dict[str, int], terms: Sequence[tuple[str, ...]]
+) -> Iterator[list[tuple[str, bool]]]:
+    """Each block of columns as its variables, and whether each lacks its first level."""
+    if all(len(term) == 1 for term in terms):  # formulaic would take seconds on thousands
+        yield from ([(name, True)] for (name,) in terms)
+        return
+    import formulaic
+
+    aliases = {name: f"f{k}" for k, name in enumerate(sizes)}
+    frame = pd.DataFrame(
+        {aliases[name]: pd.Categorical([0], range(n)) if n else [0.0] for name, n in sizes.items()}
+    )
+    algebra = ["1", *(":".join(aliases[name] for name in term) for term in terms)]
+    matrix = formulaic.Formula(algebra).get_model_matrix(frame, output="numpy")
+    names = dict(zip(aliases.values(), aliases, strict=True))
+    for entry in (matrix.model_spec.structure or [])[1:]:
+        for scoped in entry.scoped_terms:
+            yield [(names[factor.factor.expr], factor.reduced) for factor in scoped.factors]

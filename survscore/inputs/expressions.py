@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from survscore.caution import Caution
-from survscore.errors import SurvscoreError, counted, listed
+from survscore.errors import SurvscoreError, counted, listed, which_rows
 from survscore.inputs.columns import Column, Level, as_level, level_key, loosely
 from survscore.inputs.syntax import COMPARISONS, Node, shallow
 
@@ -151,12 +151,11 @@ def _calculated(node: Node, function: Callable[..., np.ndarray], args: list[Colu
     with np.errstate(all="ignore"):
         values = function(*inputs)
     missing = np.isnan(inputs).any(axis=0)
-    broken = np.flatnonzero(~np.isfinite(values) & ~missing)
-    if len(broken):
+    if (broken := ~np.isfinite(values) & ~missing).any():
         raise SurvscoreError(
-            f"{node.text} is infinite or undefined in {counted(len(broken), 'row')}, for example "
-            f"at {listed(inputs[:, broken[0]].tolist())}. Change the expression, as in log(x + 1), "
-            f"or correct the values."
+            f"{node.text} is infinite or undefined in {which_rows(broken)}, for example at "
+            f"{listed(inputs[:, broken.argmax()].tolist())}. Change the expression, as in "
+            f"log(x + 1), or correct the values."
         )
     return Column(node.text, "number", np.where(missing, np.nan, values))
 
@@ -169,9 +168,11 @@ def _among(column: Column, wanted: list[Level]) -> np.ndarray:
             raise SurvscoreError(
                 f"Column '{column.name}' holds numbers, but is compared with {listed(wanted)}."
             )
+        _check_numerals(column, wanted)
         values = column.numbers()
         numbers = [key for key in keys if not isinstance(key, str)]
         return np.where(np.isnan(values), np.nan, np.isin(values, numbers))
+    _check_numerals(column, wanted)
     similar = {loosely(level) for level in wanted}
     near = [v for v in column.seen() if loosely(v) in similar and level_key(v) not in keys]
     if near:
@@ -180,6 +181,26 @@ def _among(column: Column, wanted: list[Level]) -> np.ndarray:
             f"which differs only in case or spaces. Spell each level one way."
         )
     return column.mapped([level_key(level) in keys for level in column.levels])
+
+
+def _check_numerals(column: Column, wanted: list[Level]) -> None:
+    """Codes such as "250.0" and "250.00" read as one number, so they cannot be told apart."""
+    texts = [text for text in wanted if isinstance(text, str)]
+    for text in texts:
+        same = {other for other in column.numerals if float(other) == level_key(text)}
+        others = same - set(texts)
+        if others and ("." in text or len(same) > 1):
+            raise SurvscoreError(
+                f"Column '{column.name}' is compared with '{text}' but has "
+                f"{listed(sorted(others))}, which reads as the same number. If they differ, give "
+                f"the codes a letter."
+            )
+
+
+def same_order(left: Column, right: Column) -> bool:
+    """Whether two ordered columns can be compared by the order of their levels, as in R."""
+    keys = [[level_key(level) for level in side.levels] for side in (left, right)]
+    return left.kind == right.kind == "ordered" and keys[0] == keys[1]
 
 
 def _compared(node: Node, sides: list[Column]) -> np.ndarray:
@@ -194,6 +215,8 @@ def _compared(node: Node, sides: list[Column]) -> np.ndarray:
         if column.kind == "ordered" and (is_text or is_level):
             level = Column(column.name, "nominal", np.zeros(1), (other.value,))
             return _compare(symbol, *[column.values, level.codes_in(column.levels)][::way])
+    if same_order(left, right):
+        return _compare(symbol, left.values, right.values)
     if left.categorical and right.categorical and symbol in ("==", "!="):
         levels = left.levels + right.levels
         return _compare(symbol, left.codes_in(levels), right.codes_in(levels))

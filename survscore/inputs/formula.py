@@ -12,7 +12,7 @@ from survscore.inputs import limits
 from survscore.inputs.columns import Level, find_column
 from survscore.inputs.expressions import constants, names_in
 from survscore.inputs.outcome import Outcome
-from survscore.inputs.syntax import Node, parse, quote
+from survscore.inputs.syntax import Node, parse, quote, shape
 
 _CATEGORY_MARKERS: dict[str, Literal["nominal", "ordered"]] = {
     "factor": "nominal",
@@ -153,7 +153,7 @@ def read_factor(node: Node) -> Factor:
     if marker in _TRENDS:
         return factor.marked(trend=_TRENDS[marker])
     if marker == "cuts":
-        return factor.marked(cuts=_cuts(factor.name, values))
+        return factor.marked(cuts=_cuts(factor.expression, values))
     factor = factor.marked(category=_CATEGORY_MARKERS[marker])
     return factor.marked(levels=tuple(dict.fromkeys(values))) if values else factor
 
@@ -176,6 +176,7 @@ class _RightSide:
         self.table, self.reserved = table, reserved
         self.factors: dict[str, Factor] = {}
         self.aliases: dict[str, str] = {}
+        self.spellings: dict[tuple[Any, ...], str] = {}
 
     def expand(self, node: Node) -> tuple[tuple[str, ...], ...]:
         import formulaic
@@ -246,6 +247,9 @@ class _RightSide:
 
     def alias(self, factor: Factor) -> str:
         """Markers of one predictor add up, so that `. + keep(age)` works."""
+        if factor.name == factor.expression and "(" in factor.name:
+            spelled = self.spellings.setdefault(shape(parse(factor.expression)), factor.name)
+            factor = replace(factor, name=spelled, expression=spelled)
         known = self.factors.get(factor.name, factor)
         marks = ("category", "levels", "trend", "keep", "cuts")
         self.factors[factor.name] = known.marked(

@@ -1,5 +1,6 @@
 """`Surv(time, status, competing = condition)`: right-censored times and events."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from survscore.caution import Caution
-from survscore.errors import SurvscoreError, counted, listed, which_rows
+from survscore.errors import SurvscoreError, listed, which_rows
 from survscore.inputs.columns import (
     Column,
     Level,
@@ -18,10 +19,16 @@ from survscore.inputs.columns import (
     read_column,
 )
 from survscore.inputs.expressions import absent_levels, evaluate, names_in
-from survscore.inputs.syntax import Node, parse, quote
+from survscore.inputs.faults import missing_codes
+from survscore.inputs.syntax import Node, parse
+from survscore.inputs.times import checked_times, is_duration
 from survscore.survival.exits import CENSORED, COMPETING, EVENT
 from survscore.survival.follow_up import FollowUp
 
+#: Names under which 1 usually means that there was no event, as in clinical trials' files.
+_NO_EVENT = re.compile(
+    r"(?i)(.*[\W_])?(is)?(cnsr|cens|censor|censored|censoring|alive|living|survived)([\W_].*|\d*|fl|flag)"
+)
 _CODES = 10  # a column with more values than this is a measurement, not a set of codes
 
 
@@ -30,6 +37,7 @@ class Outcome:
     """The expressions, and the status value that meant an event when they were read.
 
     `seen` holds the values of each column that a condition such as `status == 2` then met.
+    `duration` says whether the time was one, and so counts in days; version 1 files do not know.
     """
 
     time: str
@@ -37,6 +45,7 @@ class Outcome:
     event_code: int = 1
     seen: dict[str, tuple[Level, ...]] = field(default_factory=dict)
     competing: str | None = None
+    duration: bool | None = None
 
     @classmethod
     def of(cls, node: Node) -> "Outcome":
@@ -49,6 +58,8 @@ class Outcome:
         if "type" in named and named["type"].value == "right":
             del named["type"]
         competing = named.pop("competing", None)
+        if "time2" in named and "event" not in named and len(plain) + len(named) == 2:
+            named["event"] = named.pop("time2")  # as in R, a second of two arguments is the status
         if len(plain) + len(named) > 2 or set(named) - {"time", "event"}:
             raise SurvscoreError(
                 f"{node.text} is not supported: start-stop and interval outcomes cannot be fitted. "
@@ -129,8 +140,13 @@ class Outcome:
                     f"missing (na_values= in pandas.read_csv)."
                 )
         time = checked_times(evaluate(parse(self.time), columns, len(table)))
+        written = parse(self.time)
+        duration = written.kind == "name" and is_duration(find_column(table, written.value))
+        cautions = [c for name in names_in(written) for c in missing_codes(columns[name])]
         if self.status is None:
-            return Reading(self, time, np.ones(len(table)), ())
+            return Reading(
+                replace(self, duration=duration), time, np.ones(len(table)), tuple(cautions)
+            )
         node = parse(self.status)
         status, code = decoded_status(evaluate(node, columns, len(table)), self.event_code)
         if self.competing:
@@ -144,11 +160,22 @@ class Outcome:
         }
         tested = {name for node in tests for name in names_in(node)}
         seen = {name: v for name, v in found.items() if name in tested and len(v) <= _CODES}
-        cautions = [caution for node in tests for caution in absent_levels(node, columns)]
+        cautions += [caution for node in tests for caution in absent_levels(node, columns)]
+        cautions += self._inverted(code)
         cautions += self._changes(found)
         if len(names_in(node)) == 1 and names_in(node)[0] in seen:
             cautions += self._lumped(columns[names_in(node)[0]], status)
-        return Reading(replace(self, event_code=code, seen=seen), time, status, tuple(cautions))
+        read = replace(self, event_code=code, seen=seen, duration=duration)
+        return Reading(read, time, status, tuple(cautions))
+
+    def _inverted(self, code: int) -> Iterator[Caution]:
+        node = parse(str(self.status))
+        if node.kind == "name" and _NO_EVENT.fullmatch(node.value):
+            remedy = replace(self, status=f"{node.text} == {code - 1}").text
+            yield Caution(
+                f"'{node.value}' is named as if it marked those without the event, but {code} "
+                f"is taken as the event. If it does, write {remedy}."
+            )
 
     def _lumped(self, column: Column, status: np.ndarray) -> Iterator[Caution]:
         censored = replace(column, values=column.values[status == CENSORED]).as_categories().seen()
@@ -192,17 +219,6 @@ class Reading:
         return {name.strip("`"): values for name, values in parts if name}
 
 
-def checked_times(column: Column) -> np.ndarray:
-    time = column.numbers()
-    wrong = time[(time < 0) | np.isinf(time)]
-    if len(wrong):
-        raise SurvscoreError(
-            f"Column '{column.name}' has {counted(len(wrong), 'negative or infinite time')}: "
-            f"{listed(wrong.tolist(), 3)}. Correct these rows or remove them."
-        )
-    return time
-
-
 def decoded_status(column: Column, expected_code: int = 1) -> tuple[np.ndarray, int]:
     """0/1 events from booleans, 0/1 or 1/2. A column of only 1s keeps `expected_code`."""
     found = column.as_categories().seen()
@@ -213,11 +229,10 @@ def decoded_status(column: Column, expected_code: int = 1) -> tuple[np.ndarray, 
                 f"Column '{column.name}' has {len(found):,} different values ({listed(found, 3)}), "
                 f"so it is no status. The time comes first, as in Surv(time, status)."
             )
-        example = f'"{found[-1]}"' if isinstance(level_key(found[-1]), str) else found[-1]
         raise SurvscoreError(
-            f"Column '{column.name}' has values {listed(found)}, so the event is ambiguous. Say "
-            f"which one it is, for example Surv(time, {quote(column.name)} == {example}). If "
-            f"another value is an event that rules it out, add competing = inside Surv()."
+            f"Column '{column.name}' has the values {column.tally()}, so the event is ambiguous. "
+            f"Say which one it is, by comparing the column with it: == and the value, inside "
+            f"Surv(). If another is an event that rules it out, name that one as competing."
         )
     code = 2 if 2 in keys else 1 if 0 in keys or column.kind == "logical" else expected_code
     return column.numbers() - (code - 1), code
@@ -265,10 +280,10 @@ def vector(values: Any, name: str) -> Column:
     if not pd.api.types.is_list_like(values) or getattr(values, "ndim", 1) != 1:
         raise SurvscoreError(f"'{name}' must be a one-dimensional array, list or Series.")
     column = read_column(pd.Series(values), name)
-    wrong = int((~np.isfinite(column.values)).sum())
-    if wrong:
+    if (wrong := ~np.isfinite(column.values)).any():
         raise SurvscoreError(
-            f"'{name}' has {counted(wrong, 'missing or infinite value')}. Remove those patients."
+            f"'{name}' has a missing or infinite value in {which_rows(wrong)}. Remove those "
+            f"patients."
         )
     return column
 

@@ -1,6 +1,6 @@
 """From a table to a sample: learning the variables of a formula, or replaying frozen ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,9 @@ from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs import screening
 from survscore.inputs.columns import Column, find_column, read_column
 from survscore.inputs.expressions import absent_levels, names_in
+from survscore.inputs.faults import lopsided_losses, missing_codes, repeated_patients
 from survscore.inputs.formula import Factor, Formula, read_factor
+from survscore.inputs.mirrors import mirrors_of_outcome
 from survscore.inputs.ordering import in_content_order
 from survscore.inputs.outcome import Outcome, Reading
 from survscore.inputs.sample import Intake, Sample
@@ -23,12 +25,14 @@ from survscore.inputs.variables import (
     Values,
     Variable,
     computed,
+    far_values,
     finite,
     raw_columns,
     read_sources,
     sources_of,
     values_from,
 )
+from survscore.survival.exits import EVENT
 from survscore.survival.follow_up import FollowUp
 
 
@@ -60,12 +64,34 @@ class _Rows:
         follow_up, outcome = design.follow_up(reading, keep), reading.outcome
         if not follow_up.n_events:
             rows = counted(int(keep.sum()), "complete row")
+            found = "".join(
+                f" '{name}' has {listed(seen, 10)}." for name, seen in outcome.seen.items()
+            )
             raise SurvscoreError(
-                f"There are no events ({outcome.coding}) in the {rows}. Check {outcome.text}."
+                f"There are no events ({outcome.coding}) in the {rows}.{found} Check "
+                f"{outcome.text}."
             )
         return cls(reading, design, keep, counts, follow_up)
 
-    def intake(self, formula: str, variables: Sequence[Variable]) -> Intake:
+    def cautions(
+        self, table: pd.DataFrame, columns: Iterable[Column], values: Values
+    ) -> list[Caution]:
+        """What any table is checked for. `columns` and `values` are those of the kept rows."""
+        reading, follow_up = self.reading, self.follow_up
+        known = self.design.sampled(len(self.keep)) & ~np.isnan(reading.status)
+        outcome = follow_up.time, follow_up.status
+        return [
+            *reading.cautions,
+            *lopsided_losses(
+                reading.time[known], reading.status[known] == EVENT, ~self.keep[known]
+            ),
+            *repeated_patients(table, self.keep, outcome, list(values.values())),
+            *(caution for column in columns for caution in missing_codes(column)),
+        ]
+
+    def intake(
+        self, formula: str, variables: Sequence[Variable], cautions: list[Caution]
+    ) -> Intake:
         sampled = self.design.sampled(len(self.keep))
         return Intake(
             formula=formula,
@@ -75,7 +101,7 @@ class _Rows:
             n_dropped=int((sampled & ~self.keep).sum()),
             missing=self.counts,
             left_out={},
-            cautions=self.reading.cautions,
+            cautions=tuple(cautions),
             study=self.design.study,
             n_weightless=int((~sampled).sum()),
         )
@@ -104,49 +130,54 @@ def learn_sample(
     for column in raw.values():
         finite(column.name, column.values)
     columns = {factor.name: _predictor(factor, raw, len(table)) for factor in formula.factors}
-    needed = {} if missing in ("category", "impute") else {k: c.values for k, c in columns.items()}
-    rows = _learned_rows(formula, table, reading, weights, needed, missing)
+    empty = [
+        k
+        for k, c in columns.items()
+        if missing != "raise" and len(table) and np.isnan(c.values).all()
+    ]
+    needed = {name: column.values for name, column in columns.items() if name not in empty}
+    rows = _learned_rows(
+        formula, table, reading, weights, needed if missing in ("drop", "raise") else {}, missing
+    )
     raw = {name: replace(c, values=c.values[rows.keep]) for name, c in raw.items()}
     sources = {name: Source(name, _source_domain(column)) for name, column in raw.items()}
-    variables, values, left_out, cautions = [], {}, {}, list(reading.cautions)
-    patterns: dict[bytes, str] = {}
-    # Of two identical columns, the one with keep() or another marker stays.
-    for factor in sorted(formula.factors, key=lambda f: (not f.keep, not (f.trend or f.cuts))):
+    variables, values, cautions = [], {}, list[Caution]()
+    for factor in formula.factors:
         column = replace(columns[factor.name], values=columns[factor.name].values[rows.keep])
-        domain = Domain.of(column)
         used = tuple(sources[name] for name in names_in(parse(factor.expression)))
-        variable = Variable(
-            factor.name, factor.expression, domain, used, factor.trend, factor.keep, factor.cuts
-        )
-        coded = domain.conform(column).values
+        bare = column.kind == "number" and used[0].name == factor.name and not used[0].domain.levels
+        domain = used[0].domain if bare else Domain.of(column)
+        marks = factor.trend, factor.keep, factor.cuts
+        variables.append(Variable(factor.name, factor.expression, domain, used, *marks))
+        values[factor.name] = domain.conform(column).values
         cautions += absent_levels(parse(factor.expression), raw)
-        if unused is None:
-            seen = coded[~np.isnan(coded)] if missing == "impute" else coded
-            reason = "is constant" if len(np.unique(seen)) < 2 else None
-            reason = reason or screening.reason_to_leave_out(variable, coded, patterns)
-        else:
-            reason = unused.get(factor.name)
-        if reason and factor.keep:
-            raise SurvscoreError(f"keep({factor.name}) cannot be met: '{factor.name}' {reason}.")
-        if reason:
-            left_out[factor.name] = reason
-            cautions.append(note(f"'{factor.name}' {reason}, so it was left out."))
-            continue
-        variables.append(variable)
-        values[factor.name] = coded
-        cautions += screening.variable_cautions(variable, coded, rows.follow_up)
         guessed = factor.category == "ordered" and not factor.levels
-        if guessed and any(s.domain.kind == "nominal" for s in used):
+        if guessed and any(
+            s.domain.kind == "nominal" and s.domain.levels == domain.levels for s in used
+        ):
             cautions.append(
                 Caution(f"ordered() sorted '{factor.name}' as {listed(domain.levels, 12)}.")
             )
+    if unused is None:
+        unused = screening.useless(variables, values, missing == "impute")
+    left_out = unused | dict.fromkeys(empty, "has no values")
+    for variable in variables:
+        if reason := left_out.get(variable.name):
+            if variable.keep:
+                raise SurvscoreError(
+                    f"keep({variable.expression}) cannot be met: '{variable.name}' {reason}."
+                )
+            cautions.append(note(f"'{variable.name}' {reason}, so it was left out."))
+            del values[variable.name]
+    variables = [variable for variable in variables if variable.name in values]
     if not variables:
         raise SurvscoreError(f"No predictor is usable. {' '.join(sentences(cautions))}")
-    position = {name: k for k, name in enumerate(columns)}
-    variables.sort(key=lambda variable: position[variable.name])
+    for variable in variables:
+        cautions += screening.variable_cautions(variable, values[variable.name], rows.follow_up)
+    cautions += mirrors_of_outcome(variables, values, rows.follow_up)
+    cautions = rows.cautions(table, (raw[s.name] for s in sources_of(variables)), values) + cautions
     terms = tuple(term for term in formula.terms if all(name in values for name in term))
-    intake = rows.intake(formula.text, variables)
-    intake = replace(intake, terms=terms, left_out=left_out, cautions=tuple(cautions))
+    intake = replace(rows.intake(formula.text, variables, cautions), terms=terms, left_out=left_out)
     to_impute = sources_of(variables) if missing == "impute" else []
     return rows.sample(
         intake, values, {s.name: s.domain.conform(raw[s.name]).values for s in to_impute}
@@ -169,9 +200,14 @@ def replay_sample(
     wanted = {} if missing == "impute" else {name: values[name] for name in needed}
     rows = _Rows.of(reading, design, wanted, missing)
     terms = [variable.expression for variable in variables]
-    intake = rows.intake(f"{outcome.text} ~ {' + '.join(terms) or 1}", variables)
-    to_impute = {k: c.values[rows.keep] for k, c in columns.items() if missing == "impute"}
-    return rows.sample(intake, {k: v[rows.keep] for k, v in values.items()}, to_impute)
+    cautions = [Caution(text) for text in far_values(variables, columns)]
+    columns = {name: replace(c, values=c.values[rows.keep]) for name, c in columns.items()}
+    values = {name: column[rows.keep] for name, column in values.items()}
+    cautions = rows.cautions(table, columns.values(), values) + cautions
+    intake = rows.intake(f"{outcome.text} ~ {' + '.join(terms) or 1}", variables, cautions)
+    return rows.sample(
+        intake, values, {k: c.values for k, c in columns.items() if missing == "impute"}
+    )
 
 
 def column_of(text: str, table: pd.DataFrame) -> Column:
@@ -208,12 +244,12 @@ def _predictor(factor: Factor, raw: dict[str, Column], n: int) -> Column:
     declared = bool(factor.category) or column.kind == "ordered"
     if factor.category or column.categorical:
         screening.check_spellings(column)
-    if factor.levels:
-        column = Column(column.name, "nominal", column.codes_in(factor.levels), factor.levels)
+    if levels := factor.levels or (column.declared if factor.category == "ordered" else ()):
+        column = Column(column.name, "nominal", column.codes_in(levels), levels)
     if factor.category:
         column = replace(column.as_categories(), kind=factor.category)
     if column.categorical:
-        screening.check_levels(column, declared)
+        screening.check_levels(column, factor.expression, declared)
     screening.check_markers(factor, column)
     return column
 

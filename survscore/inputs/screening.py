@@ -8,10 +8,17 @@ import numpy as np
 from survscore.caution import Caution, note
 from survscore.errors import SurvscoreError, listed
 from survscore.inputs import limits
-from survscore.inputs.columns import Column, Level, level_key, looks_missing, loosely
+from survscore.inputs.columns import (
+    Column,
+    Level,
+    level_key,
+    looks_unanswered,
+    loosely,
+)
 from survscore.inputs.formula import Factor
-from survscore.inputs.syntax import parse
-from survscore.inputs.variables import Variable
+from survscore.inputs.mirrors import in_other_units
+from survscore.inputs.syntax import literal, parse
+from survscore.inputs.variables import Values, Variable
 from survscore.survival.follow_up import FollowUp
 
 _DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}([ T].*)?")
@@ -26,10 +33,9 @@ _MOSTLY, _CHANCE, _CHANCE_PER_REPEAT = 0.9, 7, 20
 _ID_VALUES = 20  # under an identifier's name: this many values, or one per this many rows
 _NUMERALS, _TEXTS = 8, 10  # up to so many levels may look like numbers, or differ in most rows
 _SLIP = 2  # a text that no more patients have may be a slip of the keyboard
-_MIRRORS = 0.98  # rank correlation with the follow-up time
 
 
-def check_levels(column: Column, declared: bool) -> None:
+def check_levels(column: Column, expression: str, declared: bool) -> None:
     """Refuse levels that are really numbers, dates, identifiers or spellings of one another.
 
     `declared` means that the user asked for categories, with factor() or an ordered dtype.
@@ -53,13 +59,13 @@ def check_levels(column: Column, declared: bool) -> None:
             raise SurvscoreError(
                 f"Column '{name}' looks like numbers, but has {listed(text)}. Correct these "
                 f"entries or make them missing (na_values= and decimal= in pandas.read_csv). If "
-                f"they are categories, write factor({name})."
+                f"they are categories, write factor({expression})."
             )
     rows = int((~np.isnan(column.values)).sum())
     if len(levels) > limits.LEVELS or (len(levels) > max(rows / 2, _TEXTS) and not declared):
         raise SurvscoreError(
             f"Column '{name}' has {len(levels):,} different values in {rows:,} rows "
-            f"({listed(levels, 3)}). If it is an identifier, leave it out with '- {name}'; "
+            f"({listed(levels, 3)}). If it is an identifier, leave it out with '- {expression}'; "
             f"otherwise pool its levels. The limit is {limits.LEVELS} levels."
         )
     check_case(column)
@@ -95,12 +101,34 @@ def check_markers(factor: Factor, column: Column) -> None:
     if factor.trend and column.kind == "nominal":
         raise SurvscoreError(
             f"'{factor.name}' has unordered levels ({listed(column.seen())}), so risk cannot be "
-            f"increasing or decreasing in it. Give the order: ordered({factor.expression}, "
-            f"levels = c(...))."
+            f"increasing or decreasing in it. Give them in their order, in the form "
+            f"ordered({factor.expression}, levels = c({', '.join(map(literal, column.seen()))}))."
         )
 
 
-def reason_to_leave_out(
+def useless(variables: list[Variable], values: Values, imputed: bool) -> dict[str, str]:
+    """Those that cannot be predictors, each with the reason."""
+    # Of two columns that say the same, the one with keep() or another marker stays.
+    variables = sorted(variables, key=lambda v: (not v.keep, not (v.trend or v.cuts)))
+    reasons, seen = {}, dict[bytes, str]()
+    for variable in variables:
+        own = values[variable.name]
+        constant = imputed and len(np.unique(own[~np.isnan(own)])) < 2
+        if reason := "is constant" if constant else _reason_to_leave_out(variable, own, seen):
+            reasons[variable.name] = reason
+    measured = [
+        v
+        for v in variables
+        if v.is_number and v.name == v.sources[0].name and v.name not in reasons
+    ]
+    twins = in_other_units({variable.name: values[variable.name] for variable in measured})
+    for variable in measured:
+        if variable.name in twins and not variable.keep:
+            reasons[variable.name] = f"repeats '{twins[variable.name]}' in another unit"
+    return reasons
+
+
+def _reason_to_leave_out(
     variable: Variable, values: np.ndarray, seen: dict[bytes, str]
 ) -> str | None:
     """Why a variable cannot be a predictor. `seen` remembers the earlier ones by their pattern."""
@@ -142,15 +170,11 @@ def variable_cautions(variable: Variable, values: np.ndarray, follow_up: FollowU
         cautions.append(
             Caution(f"'{name}' is {listed(typed)} in at most two patients. Check the spelling.")
         )
-    if stray := looks_missing(domain.levels):
-        cautions.append(
-            Caution(f"'{name}' has {listed(stray)} as a level, not as a missing value.")
-        )
-    if variable.is_number and _follows(values, follow_up.time):
+    if stray := looks_unanswered(domain.levels):
         cautions.append(
             Caution(
-                f"'{name}' orders the patients almost exactly as their follow-up time does. If it "
-                f"was not known at the start of follow-up, leave it out."
+                f"'{name}' has {listed(stray)} as a level, which looks like a missing value. If it "
+                f"is one, make it so (na_values= in pandas.read_csv)."
             )
         )
     idle = [cut for cut in variable.cuts or () if not domain.low < cut <= domain.high]
@@ -162,11 +186,3 @@ def variable_cautions(variable: Variable, values: np.ndarray, follow_up: FollowU
             )
         )
     return cautions
-
-
-def _follows(values: np.ndarray, time: np.ndarray) -> bool:
-    """Whether the rank correlation is nearly perfect, in at most about a thousand patients."""
-    rows = np.flatnonzero(~np.isnan(values))[:: len(values) // 1000 + 1]
-    ranks = [np.searchsorted(np.sort(x), x) for x in (values[rows], time[rows])]
-    varied = len(rows) >= 20 and all(rank.any() for rank in ranks)
-    return varied and abs(np.corrcoef(np.array(ranks, dtype=float))[0, 1]) > _MIRRORS

@@ -1,6 +1,8 @@
 """A parser for the part of R's grammar that formulas use."""
 
+import json
 import re
+import sys
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -24,6 +26,11 @@ class Node(NamedTuple):
         return self.source[self.start : self.stop]
 
 
+def shape(node: Node) -> tuple[Any, ...]:
+    """What an expression says, whatever its spacing."""
+    return node.kind, node.value, *(shape(arg) for arg in shallow(node).args)
+
+
 class _Token(NamedTuple):
     kind: str
     text: str
@@ -45,6 +52,9 @@ _BINDING = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, "%in%": 8, "
 _BINDING.update(dict.fromkeys(COMPARISONS, 5))
 _PREFIX = {"!": 4, "-": 10, "+": 10}
 _CONSTANTS = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+_ESCAPE = re.compile(
+    r"\\(?:[uU]\{(\p+)\}|U(\p{1,8})|u(\p{1,4})|x(\p{1,2})|(.))".replace(r"\p", "[0-9a-fA-F]")
+)
 _CLOSING = {"(": ")", "[": "]"}
 
 
@@ -76,6 +86,19 @@ def shallow(node: Node) -> Node:
 def quote(column: str) -> str:
     """A column's name as it must be written in a formula."""
     return column if column.isidentifier() and column not in _CONSTANTS else f"`{column}`"
+
+
+def literal(value: object) -> str:
+    """A value as it must be written in a formula."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    """As in R."""
+    *codes, letter = match.groups()
+    if letter:
+        return {"n": "\n", "t": "\t", "r": "\r"}.get(letter, letter)
+    return chr(min(int(next(filter(None, codes)), 16), sys.maxunicode))
 
 
 class _Parser:
@@ -140,7 +163,7 @@ class _Parser:
         if kind == "number":
             return self.node("constant", float(text.rstrip("L")), start)
         if kind == "string":
-            return self.node("constant", re.sub(r"\\(.)", r"\1", text[1:-1]), start)
+            return self.node("constant", _ESCAPE.sub(_unescaped, text[1:-1]), start)
         if kind == "quoted":
             return self.node("name", text[1:-1], start)
         if text in _PREFIX:

@@ -1,18 +1,19 @@
 """Predictors as learned from the development table, and replayed on any other."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from survscore.errors import SurvscoreError, counted, listed, warn
+from survscore.errors import SurvscoreError, listed, warn, which_rows
 from survscore.inputs.columns import Column, Kind, Level, find_column, read_column
 from survscore.inputs.expressions import as_by_hand, evaluate, names_in
 from survscore.inputs.syntax import parse
 
 #: Each variable's values by name: numbers, or positions in its levels; NaN where missing.
 Values = dict[str, np.ndarray]
+_FAR = 1.5  # spans beyond the development range; skewed markers often reach less than that
 _SCALE = 12  # the most values of a number that is a scale, such as Karnofsky's
 
 
@@ -62,8 +63,10 @@ class Domain:
     def conform(self, column: Column) -> Column:
         """`column` in this domain's terms, or an error if its type or levels are others."""
         if self.kind == "number":
-            return Column(column.name, "number", finite(column.name, column.numbers()))
-        return Column(column.name, self.kind, column.codes_in(self.levels), self.levels)
+            values = finite(column.name, column.numbers())
+        else:
+            values = column.codes_in(self.levels)
+        return Column(column.name, self.kind, values, self.levels, column.numerals)
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ class Variable:
 def finite(name: str, values: np.ndarray) -> np.ndarray:
     if np.isinf(values).any():
         raise SurvscoreError(
-            f"Column '{name}' is infinite in {counted(int(np.isinf(values).sum()), 'row')}. "
+            f"Column '{name}' is infinite in {which_rows(np.isinf(values))}. "
             f"Correct these values or make them missing."
         )
     return values
@@ -147,4 +150,22 @@ def values_from(variables: Iterable[Variable], columns: dict[str, Column], n: in
 
 def read_values(variables: Sequence[Variable], table: pd.DataFrame) -> Values:
     """Replay `variables` on a new table. Every row stays, and none depends on another."""
-    return values_from(variables, read_sources(variables, table), len(table))
+    columns = read_sources(variables, table)
+    for text in far_values(variables, columns):
+        warn(text)
+    return values_from(variables, columns, len(table))
+
+
+def far_values(variables: Sequence[Variable], columns: dict[str, Column]) -> Iterator[str]:
+    """A sentence for each column with values that the development cohort makes hard to believe."""
+    for source in sources_of(variables):
+        domain, values = source.domain, columns[source.name].values
+        if domain.kind != "number" or domain.two_codes or not np.isfinite(domain.high):
+            continue
+        low, high = domain.widened(_FAR)
+        if (far := (values < low) | (values > high)).any():
+            yield (
+                f"Column '{source.name}' has {listed(np.unique(values[far]).tolist(), 3)} in "
+                f"{which_rows(far)}, far outside the development range of {domain.low:g} to "
+                f"{domain.high:g}. Check the unit, and for codes that mean missing."
+            )

@@ -1,10 +1,11 @@
 """The inner loops of products with an interval matrix. Import this module on first use."""
 
 import numpy as np
-from numba import njit
+
+from survscore.compiling import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def gather(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Each patient's sum of `values` over the cells (n, p) that they fall in."""
     out = np.empty(len(cells))
@@ -16,7 +17,7 @@ def gather(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def scatter(cells: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
     """Each cell's sum of its patients' `weights`: the transpose of `gather`."""
     out = np.zeros(size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,16 @@ from survscore.inputs.study import Study
 from survscore.inputs.variables import Variable
 from survscore.survival.life_table import LifeTable
 
-_MANY_OUTSIDE = 0.1  # of a cohort
+_MANY_OUTSIDE, _MORE_MISSING = 0.1, 0.25  # shares of a cohort
 _OTHER_UNIT = 4  # median event times that differ by this factor may be in different units
+
+
+class Earlier(NamedTuple):
+    """The development cohort's outcome, life tables, and share missing of each variable."""
+
+    outcome: Outcome
+    tables: Sequence[LifeTable]
+    missing: dict[str, float]
 
 
 def read_cohort(
@@ -28,17 +37,17 @@ def read_cohort(
     tables: Sequence[pd.DataFrame],
     options: Options,
     study: Study,
-    earlier: Sequence[LifeTable] = (),
+    earlier: Earlier | None = None,
 ) -> Patients:
     """The rows with an outcome and all that is `needed`, weighed and completed as `options` say.
 
-    `study` and the `earlier` life tables are those of the development cohort, if there was one.
+    `study` and `earlier` describe the development cohort, if there was one.
     """
     here = replace(study.possible_in(tables[0]), weights=options.weights, imputations=0)
     sample = replay_sample(outcome, variables, tables[0], needed, options.missing, here)
     cautions = (
         *sample.intake.cautions,
-        *_other_unit(sample, earlier),
+        *(_differences(sample, earlier) if earlier else ()),
         *_other_ranges(sample),
         *_other_design(study, here, tables[0]),
     )
@@ -47,10 +56,24 @@ def read_cohort(
     return Patients(sample, tuple(tables), options)
 
 
-def _other_unit(sample: Sample, earlier: Sequence[LifeTable]) -> Iterator[Caution]:
-    if not earlier:
-        return
-    times = np.concatenate([np.repeat(t.time, np.ceil(t.events).astype(int)) for t in earlier])
+def _differences(sample: Sample, earlier: Earlier) -> Iterator[Caution]:
+    then, now = earlier.outcome, sample.intake.outcome
+    if now.status == then.status and now.event_code != then.event_code:
+        remedy = replace(now, status=f"{now.status} == {now.event_code - 1}").text
+        yield Caution(
+            f"The status is coded otherwise than at fitting: the event was {then.coding}, and is "
+            f"here taken to be {now.coding}. If that is wrong, give the outcome as {remedy}."
+        )
+    for name, values in sample.values.items():
+        if (share := np.isnan(values).mean()) > earlier.missing.get(name, 0) + _MORE_MISSING:
+            yield Caution(
+                f"'{name}' is missing in {share:.0%} of these patients, and was in "
+                f"{earlier.missing.get(name, 0):.0%} at fitting. Its absence may mean something "
+                f"else here."
+            )
+    times = np.concatenate(
+        [np.repeat(t.time, np.ceil(t.events).astype(int)) for t in earlier.tables]
+    )
     here, there = np.median(sample.follow_up.event_times), np.median(times)
     if max(here, there) > _OTHER_UNIT * min(here, there):
         yield Caution(

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from survscore.caution import Caution
 from survscore.curves.risk import RiskModel
+from survscore.errors import warn
 from survscore.inputs import checks
 from survscore.inputs.columns import Level
 from survscore.inputs.options import Options
 from survscore.inputs.outcome import Outcome
 from survscore.inputs.sample import Intake, Patients, Sample
 from survscore.inputs.study import Study
+from survscore.inputs.times import check_durations, is_duration
 from survscore.measures.forecast import Forecast
-from survscore.model.cohorts import read_cohort
+from survscore.model.cohorts import Earlier, read_cohort
 from survscore.model.labels import Labels
 from survscore.model.model import Model
 from survscore.rule import Rule
@@ -135,10 +138,24 @@ class Developed:
     ) -> Patients:
         """A new cohort's rows that have an outcome and an index."""
         rule, outcome = self.rule, outcome or self.record.intake.outcome
-        earlier = self.model.curves.tables
+        earlier = Earlier(
+            self.record.intake.outcome,
+            self.model.curves.tables,
+            {
+                trait.variable: trait.missing / self.record.cohort.n
+                for trait in self.record.cohort.traits
+            },
+        )
         return read_cohort(
             rule.variables, rule.needed, outcome, tables, options, self.study, earlier
         )
+
+    def check_times(self, name: str, value: Any) -> None:
+        in_days = self.record.intake.outcome.duration or self.labels.time == "days"
+        unknown = self.record.intake.outcome.duration is None and not self.labels.time
+        if unknown and is_duration(value):
+            warn(f"{name} is counted in days. Check that the follow-up was too.")
+        check_durations(name, value, in_days or unknown)
 
     def read_candidates(self, tables: Sequence[pd.DataFrame], options: Options) -> Patients:
         """A cohort with every candidate, such that the whole procedure can be run on it."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from survscore.inputs.columns import Column, level_key
-from survscore.inputs.expressions import constants, evaluate, function_name, names_in
-from survscore.inputs.syntax import Node, parse
+from survscore.inputs.expressions import constants, evaluate, function_name, names_in, same_order
+from survscore.inputs.syntax import COMPARISONS, Node, parse
 from survscore.inputs.variables import Domain, Source, Variable
 
 
@@ -58,7 +58,8 @@ def _compiled(node: Node, sources: list[Source]) -> list[Any]:
     sides = [
         column for arg in node.args if (column := _on_levels(arg, sources)) and column.categorical
     ]
-    if node.value in ("==", "!=") and len(sides) == 2:
+    ordered = len(sides) == 2 and node.value in COMPARISONS and same_order(*sides)
+    if ordered or (node.value in ("==", "!=") and len(sides) == 2):
         levels = sides[0].levels + sides[1].levels
         pairs = zip(node.args, sides, strict=True)
         return [node.value, *(_lookup(arg, sources, side.codes_in(levels)) for arg, side in pairs)]

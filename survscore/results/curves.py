@@ -11,6 +11,7 @@ from survscore.curves.family import Curves
 from survscore.curves.overlay import Overlay
 from survscore.inputs import checks
 from survscore.inputs.columns import Level
+from survscore.inputs.times import check_durations
 from survscore.model import frames
 from survscore.model.labels import Labels
 from survscore.report.blocks import Block, View, cautions
@@ -34,6 +35,7 @@ class OrderedSurvival(Printable):
     _names: tuple[Level, ...]
     _cautions: tuple[Caution, ...]
     cautions: tuple[str, ...]
+    _in_days: bool
 
     @property
     def groups(self) -> pd.DataFrame:
@@ -109,6 +111,7 @@ class OrderedSurvival(Printable):
         return self._plot(View.checked(True, until, bands), ax)
 
     def _times(self, times: Any) -> np.ndarray:
+        check_durations("times", times, self._in_days)
         return np.array(self._curves.horizons) if times is None else checks.times("times", times)
 
     def _named(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -112,7 +112,9 @@ class Evaluation(Printable):
 
     def _design(self) -> list[Block]:
         notes = study_notes(self._findings.intake.study, self._findings.cohort, self._subject[1])
-        return [Paragraph(" ".join(notes))] if notes else []
+        outcome = self._findings.intake.outcome
+        competing = f", and {outcome.competing} competes" * bool(outcome.competing)
+        return [Paragraph(" ".join([f"The event is {outcome.coding}{competing}.", *notes]))]
 
     def _rivals(self) -> list[Block]:
         found, (rule, labels) = self._findings, self._subject

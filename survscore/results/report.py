@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from survscore.curves.overlay import Overlay
@@ -34,6 +33,7 @@ from survscore.results.comparison import Comparison
 from survscore.results.cross_validation import CrossValidation
 from survscore.results.summary import Summary
 from survscore.results.validation import Validation
+from survscore.storage.files import as_path
 
 Held = TypeVar("Held", bound=Comparison | Validation | CrossValidation | Bootstrap)
 
@@ -46,7 +46,7 @@ def results_in(given: Any, kinds: Any) -> list[Any]:
 
 def writer_for(path: Any) -> Callable[[str, Sequence[Block]], bytes]:
     """The function that turns a title and blocks into this kind of file."""
-    suffix = Path(path).suffix.lower()
+    suffix = as_path(path).suffix.lower()
     if suffix in (".html", ".htm"):
         return pages.as_page
     if suffix == ".docx":

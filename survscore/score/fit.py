@@ -27,10 +27,11 @@ def fit_card(
     """The integer card, the same steps before rounding (as risk), and the search behind them."""
     for term in sample.intake.terms:
         if len(term) > 1:
+            written = {variable.name: variable.expression for variable in sample.variables}
             raise SurvscoreError(
                 f"A point score adds up single variables, so it cannot hold the interaction of "
                 f"{listed(term)}. Write the combination that you have in mind as one condition, "
-                f"such as I(({term[0]} >= 4) & ({term[1]} == 1)), or use fit_svm."
+                f"such as I({written[term[0]]} >= 4 & {written[term[1]]} == 1), or use fit_svm."
             )
     check_feasible(sample, score)
     plan = Plan.of(sample, options)

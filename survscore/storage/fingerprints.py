@@ -3,23 +3,30 @@
 import hashlib
 
 import numpy as np
+import pandas as pd
 
+from survscore.inputs.expressions import evaluate
 from survscore.inputs.sample import Sample
+from survscore.inputs.syntax import parse
+from survscore.inputs.variables import raw_columns
 
 #: Marks a fingerprint from format version 1.
 FIRST_METHOD = "1:"
 
 
-def recognises(fingerprint: str, sample: Sample) -> bool:
+def recognises(fingerprint: str, sample: Sample, table: pd.DataFrame) -> bool:
     if fingerprint.startswith(FIRST_METHOD):
-        return fingerprint == FIRST_METHOD + _first_fingerprint(sample)
+        return fingerprint == FIRST_METHOD + _first_fingerprint(sample, table)
     return fingerprint == sample.fingerprint()
 
 
-def _first_fingerprint(sample: Sample) -> str:
+def _first_fingerprint(sample: Sample, table: pd.DataFrame) -> str:
     """Frozen. It hashed the rows in the order that 0.1.0 gave them, so it repeats that order."""
     as_given = np.argsort(sample.row)
-    time, event = sample.follow_up.time[as_given], sample.follow_up.event[as_given]
+    written, event = sample.intake.outcome.time, sample.follow_up.event[as_given]
+    # That release did not tie times that differ by round-off.
+    time = evaluate(parse(written), raw_columns([written], table), len(table)).numbers()
+    time = time[sample.row[as_given]]
     values = {name: column[as_given] for name, column in sample.values.items()}
     outcome = 2 * np.unique(time, return_inverse=True)[1] + ~event
     outcome_hash = _split_mix(outcome + 1)

@@ -11,7 +11,7 @@ from survscore.errors import SurvscoreError, counted, warn
 from survscore.inputs import limits
 from survscore.model.record import Developed, LabelledRule
 from survscore.storage.codec import decode, encode
-from survscore.storage.files import PathLike, write_atomically
+from survscore.storage.files import PathLike, as_path, write_atomically
 from survscore.storage.upgrades import VERSION, upgraded
 
 FORMAT = "survscore"
@@ -37,8 +37,8 @@ def save(content: Developed | LabelledRule, path: PathLike) -> Path:
 
 def load(path: PathLike) -> Developed | LabelledRule:
     try:
-        _check_size(Path(path).stat().st_size, path)
-        text = Path(path).read_bytes()
+        _check_size(as_path(path).stat().st_size, path)
+        text = as_path(path).read_bytes()
     except OSError as error:
         raise SurvscoreError(f"Cannot read '{path}': {error.strerror}.") from error
     try:

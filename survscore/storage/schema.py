@@ -141,7 +141,7 @@ KINDS = (
         study={"type": "study"},
         n_weightless=0,
     ),
-    _kind("outcome", Outcome, "time status event_code", seen={}, competing=None),
+    _kind("outcome", Outcome, "time status event_code", seen={}, competing=None, duration=None),
     _kind("study", Study, "", weights=None, strata=[], adjusted=None, imputations=0),
     _kind(
         "cohort",

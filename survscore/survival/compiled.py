@@ -8,8 +8,10 @@ if `0 <= slot[j] < bound[i]`. A Fenwick tree over a stratum's `sizes[s]` slots c
 import numpy as np
 from numba import njit
 
+from survscore.compiling import compiled
 
-@njit(cache=True, nogil=True)
+
+@compiled
 def dominance_sums(
     order: np.ndarray,
     edges: np.ndarray,
@@ -44,7 +46,7 @@ def dominance_sums(
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def dominance_moments(
     order: np.ndarray,
     edges: np.ndarray,
@@ -80,7 +82,7 @@ def dominance_moments(
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def midrank_sums(
     order: np.ndarray,
     edges: np.ndarray,
@@ -114,7 +116,7 @@ def midrank_sums(
     return out
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
 def _prefix(tree: np.ndarray, node: int) -> float:
     total = 0.0
     while node > 0:
@@ -123,7 +125,7 @@ def _prefix(tree: np.ndarray, node: int) -> float:
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def level_pairs(
     events: np.ndarray,
     order: np.ndarray,

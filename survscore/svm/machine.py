@@ -1,7 +1,7 @@
 """A fitted survival SVM on a numeric matrix."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -34,6 +34,12 @@ class Machine:
     @property
     def intercept(self) -> float:
         return float(0.0 - self.coef @ self.kernel.shift)
+
+    def linear(self, coef: np.ndarray, intercept: float) -> "Machine":
+        """A linear machine with these in the columns' own units."""
+        shift = -intercept * coef / (coef @ coef or 1)
+        kernel = replace(self.kernel, shift=shift, spread=np.ones(len(coef)))
+        return replace(self, kernel=kernel, weights=coef)
 
     def risk(self, x: np.ndarray) -> np.ndarray:
         """Higher is riskier; NaN for a row with a missing value."""

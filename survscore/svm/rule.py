@@ -1,7 +1,7 @@
 """A survival SVM on a sample: its design, the tuning of alpha, and the index that results."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -51,7 +51,9 @@ def fit_index(
     sample: Sample, svm: SvmOptions, options: Options, run: Run
 ) -> tuple[SvmRule, Search]:
     _check_study(sample, svm)
-    design = learn_design(sample, svm)
+    named = design = learn_design(sample, svm)
+    if svm.kernel not in ("clinical", "precomputed"):  # the penalty depends on the reference level
+        design = named.by_content(sample.values)
     alpha, tuning = svm.alpha[0], None
     cautions: tuple[Caution, ...] = ()
     if len(svm.alpha) > 1:
@@ -67,6 +69,12 @@ def fit_index(
         tuning = plan.tuning({"alpha": np.array(svm.alpha)}, scores, chosen)
         alpha, cautions = svm.alpha[chosen], (*plan.cautions, *chance_caution(tuning))
     (machine,) = _machines(design, svm, [alpha], sample)
+    if svm.kernel == "linear" and design.columns != named.columns:
+        coef, constant = named.restated(design, machine.coef)
+        design, machine = (
+            replace(named, fill=design.fill),
+            machine.linear(coef, machine.intercept + constant),
+        )
     settings: dict[str, float | str] = {"alpha": alpha, "rank_ratio": svm.rank_ratio}
     if svm.kernel in ("rbf", "polynomial"):
         settings["gamma"] = machine.kernel.gamma

@@ -37,16 +37,45 @@ def browser():
 @pytest.fixture
 def opened(browser):
     """Opens a file on a phone's screen. Any console error or request fails the test."""
-    page, trouble = browser.new_page(viewport={"width": 360, "height": 640}, offline=True), []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
+    pages, trouble = [], []
 
-    def open_file(path):
+    def open_file(path, width=360, locale="en-GB"):
+        page = browser.new_page(
+            viewport={"width": width, "height": 568}, offline=True, locale=locale
+        )
         own = (path.as_uri(), "data:")
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
         page.on("request", lambda sent: sent.url.startswith(own) or trouble.append(sent.url))
         page.goto(path.as_uri())
+        pages.append(page)
         return page
 
     yield open_file
-    page.close()
+    for page in pages:
+        page.close()
     assert not trouble
+
+
+@pytest.fixture(scope="session")
+def liver():
+    """A labelled score with a transformed column, a labelled scale and missing rows."""
+    data = ss.datasets.pbc()[:312].assign(years=lambda table: table["time"] / 365.25)
+    terms = "keep(age) + log(bili) + factor(edema) + keep(stage) + keep(copper)"
+    fit = ss.fit_ics(
+        f"Surv(years, status == 2) ~ {terms}",
+        data,
+        method="pairs",
+        missing="category",
+        horizons=[2, 5],
+        cv=2,
+    )
+    return fit.with_labels(
+        {"age": "Age", "bili": "Bilirubin"},
+        units={"age": "years", "bili": "mg/dl", "copper": "µg/day"},
+        levels={"stage": {1: "I", 2: "II", 3: "III", 4: "IV"}},
+        time="years",
+        event="liver failure",
+        cohort="Mayo trial",
+        groups={1: "low"},
+    ), data

@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 
 import survscore as ss
+from survscore.inputs.columns import as_level
 from tests.oracles import NASTY, at_thresholds, paper_table
 
+pytestmark = pytest.mark.filterwarnings("ignore:The calculator can be misread")
 ENTER = """patients => patients.map(patient => {
-  for (const field of document.querySelectorAll("[name]")) {
+  for (const field of document.querySelectorAll("form [name]")) {
     const text = patient[field.name], box = document.getElementById(field.id + "-missing");
     if (box) box.checked = text === null;
     field.value = field.options
@@ -14,19 +16,114 @@ ENTER = """patients => patients.map(patient => {
       : text ?? "";
     field.dispatchEvent(new Event("input", {bubbles: true}));
   }
-  return [...document.querySelectorAll("#total, #group, .survival")]
-    .map(cell => cell.innerText.replace(" (few patients)", ""));
+  document.querySelectorAll("[id$=-ask]:not([hidden]) input:not(:checked)").forEach(box =>
+  box.click()); return [...document.querySelectorAll("#total, #group, .figure")].map(cell =>
+  cell.innerText);
 })"""
+phones = pytest.mark.parametrize(("width", "locale"), [(320, "en-GB"), (390, "de-DE")])
+PATIENT = {"age": "54", "bili": "2.1", "copper": "80"}
 
 
-def assert_agrees(page, fit, table):
-    typed = table.astype(object).map(lambda value: None if pd.isna(value) else str(value))
-    shown = page.evaluate(ENTER, typed.to_dict("records"))
-    expected = [
-        [str(points), str(group), *(f"{value:.1%}" for value in survival)]
-        for points, group, *survival in fit.predict(table).itertuples(index=False)
-    ]
-    assert shown == expected and len({row[0] for row in shown}) > 3
+def assert_agrees(page, fit, table, by="points", typed=None):
+    typed = table if typed is None else typed
+    typed = typed.astype(object).map(lambda value: None if pd.isna(value) else str(as_level(value)))
+    shown, said = page.evaluate(ENTER, typed.to_dict("records")), fit.predict(table, by=by)
+    figures = said.iloc[:, 2:]
+    figures = 1 - figures if by == "points" and "survival" in figures.columns[0] else figures
+    assert [float(row[-2]) for row in shown] == said["points"].tolist()
+    assert [int(row[-1].split()[0]) for row in shown] == said["group"].tolist()
+    found = [[float(cell.strip("<>%")) for cell in row[:-2]] for row in shown]
+    np.testing.assert_allclose(found, 100 * figures, atol=0.1)
+    assert said["points"].nunique() > 3
+
+
+def filled(page, **values):
+    for name, text in {**PATIENT, **values}.items():
+        page.fill(f"[name={name}]", text)
+    page.select_option("[name=edema]", label="0")
+    page.select_option("[name=stage]", label="III")
+    return page.inner_text("#answer")
+
+
+@phones
+def test_one_answer_in_view_and_by_keyboard(opened, tmp_path, liver, width, locale):
+    fit, _ = liver
+    page = opened(fit.calculator(tmp_path / "score.html"), width, locale)
+    assert "Still needed: Age (years), Bilirubin (mg/dl), edema" in page.inner_text("#answer")
+    answer = filled(page, bili="2,1")
+    total = fit.predict({"age": 54, "bili": 2.1, "copper": 80, "edema": 0, "stage": 3})[
+        "points"
+    ].item()
+    risk, lower, upper = fit.risk_table(5).set_index("points").loc[total, "risk_5":]
+    assert (
+        f"Risk of liver failure by 5 years: {risk:.1%} (95% CI {lower:.1%} to {upper:.1%})"
+        in answer
+    )
+    for field in ("[name=age]", "[name=stage]"):
+        page.focus(field)
+        box = page.locator("#answer").bounding_box()
+        assert box["y"] >= 0 and box["y"] + box["height"] <= 569
+    page.keyboard.press("PageDown")
+    assert page.inner_text("#answer") == answer
+    page.focus("form > :last-child > label:has(input):not([hidden]) input")
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.id") == "answer"
+    text = page.inner_text("body")
+    assert "26.3 to 78.4" in text and "not validated" in text and "merged" not in text
+    assert "log(" not in text and page.evaluate("document.documentElement.scrollWidth") <= width
+    assert "Still needed: Bilirubin (mg/dl)." in filled(page, bili="")
+
+
+@phones
+def test_no_prognosis_from_an_impossible_value(opened, tmp_path, liver, width, locale):
+    fit, _ = liver
+    page = opened(fit.calculator(tmp_path / "score.html"), width, locale)
+    for values in ({"age": "-54"}, {"copper": "-3"}, {"age": "540"}):
+        assert "Check" in filled(page, **values) and page.is_hidden("#result")
+    page.check("#input-0-sure")
+    assert "Unusual value: Age" in page.inner_text("#result")
+    assert "Check" in filled(page, age="541")
+    assert "Unusual value: copper" in filled(
+        page, copper="2.5"
+    ) and "whole number" in page.inner_text("form")
+    page = opened(
+        fit.with_labels(ranges={"age": (18, 110)}).calculator(tmp_path / "strict.html"),
+        width,
+        locale,
+    )
+    assert "Check: Age" in filled(page, age="540") and page.is_hidden("#input-0-sure")
+    assert "must be 18 to 110" in page.inner_text("form") and "Total" in filled(page, age="108")
+
+
+def test_the_groups_figure_and_the_evidence(opened, tmp_path, pairs_fit, external):
+    path = pairs_fit.calculator(
+        tmp_path / "s.html", by="group", validation=pairs_fit.validate(external)
+    )
+    page = opened(path)
+    assert_agrees(page, pairs_fit, external[::5], "group")
+    assert "Validation (external), 686 patients: Harrell's C 0.6" in page.inner_text("#evidence")
+
+
+@phones
+def test_competing_events_and_adjust(opened, tmp_path, width, locale):
+    data = ss.datasets.mgus2().dropna(subset=["mspike", "hgb"])
+    formula = (
+        "Surv(years, cause == 1, competing = cause == 2) ~ age + sqrt(mspike) + hgb + adjust(sex)"
+    )
+    fit = ss.fit_ics(formula, data, method="pairs", cv=2).with_labels(
+        event="progression", competing="death"
+    )
+    page = opened(fit.calculator(tmp_path / "score.html"), width, locale)
+    assert_agrees(page, fit, data[::6])
+    text = page.inner_text("body")
+    assert "allows for death" in text and "urvival" not in text
+
+
+def test_transformed_columns_at_their_thresholds(opened, tmp_path, liver):
+    fit, data = liver
+    table = data.assign(bili=np.resize([0.7, 0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 10], len(data)))
+    typed = table.assign(stage=table["stage"].map({1: "I", 2: "II", 3: "III", 4: "IV"}))
+    assert_agrees(opened(fit.calculator(tmp_path / "score.html")), fit, table, typed=typed)
 
 
 @pytest.mark.parametrize("name", ["icsc_fit", "pairs_fit"])
@@ -47,6 +144,8 @@ def test_expressions_missing_rows_and_the_survival_direction(opened, tmp_path):
         'I(nodes >= 4 & stage != "I" | !(age < 80))',
         'I(stage %in% c("III"))',
         "factor(pmin(nodes, 2))",
+        "I(floor((nodes^3)^(1/3)) >= 4)",
+        "I(marker * 1e-14 < 2e-14)",
         "I(sqrt(abs(-noise1))^3 - floor(exp(noise2 / 50)))",
     ]
     formula = "Surv(time, event) ~ " + " + ".join(f"keep({term})" for term in terms)
@@ -88,12 +187,20 @@ def test_by_keyboard_and_nothing_shows_until_every_input_is_valid(opened, tmp_pa
     for wrong in ("", "seventy", "1,000", "7 0", "1e999"):
         page.fill("#input-0", wrong)
         assert page.is_hidden("#result")
-    assert path.stat().st_size < 20_000
+    assert path.stat().st_size < 25_000
 
 
-def test_the_report_loads_cleanly(opened, tmp_path, nasty):
+def test_the_report_loads_cleanly_and_hides_no_column(opened, tmp_path, nasty):
     fit, new = nasty
     page = opened(fit.report(tmp_path / "report.html", validation=new, bootstrap=2, title=NASTY[1]))
     assert all(word in page.inner_text("body") for word in NASTY)
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 8 and min(widths) > 0
+    assert len(widths) == 8 and min(widths) > 0 and max(widths) <= 480
+    hidden = "[...document.querySelectorAll('html, .table')].filter(t => t.scrollWidth > t.clientWidth).map(t => t.innerText.slice(0, 50))"
+    for width in (320, 390):
+        page.set_viewport_size({"width": width, "height": 600})
+        assert page.evaluate(hidden) == []
+    links = page.evaluate(
+        "[...document.links].map(a => [a.innerText, document.querySelector(a.hash).innerText])"
+    )
+    assert len(links) > 5 and all(text == heading for text, heading in links)

@@ -1,7 +1,6 @@
 """What all figures share: axes, colours, and text that is never read as mathematics."""
 
 import io
-import re
 import threading
 import warnings
 from functools import cache
@@ -12,8 +11,9 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from survscore.errors import warn
+from survscore.errors import listed, warn
 from survscore.report.blocks import Picture, folded, legible
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, from cool to warm.
@@ -37,8 +37,8 @@ _PALETTES = [
 ]
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": ""}
 _NO_GLYPH = "Glyph|Matplotlib currently does not support"
-#: Those settings and the warning filters are global. Threads must restore them in turn.
-_SETTINGS = threading.Lock()
+#: matplotlib's settings and fonts are global, so threads draw in turn.
+_DRAWING = threading.Lock()
 _WIDE_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic",
     "PingFang SC", "Hiragino Sans", "Arial Unicode MS", "Noto Sans Devanagari", "Nirmala UI",
@@ -116,24 +116,43 @@ def legend(ax: Axes, handles: list[Any], names: list[str], **options: Any) -> No
 
 
 def rendered(picture: Picture, kind: str, narrow: bool = False) -> bytes:
-    """A picture as "svg" or "png", drawn apart from pyplot.
-
-    An SVG's text stays text for the reader's own fonts, so only a PNG can lack a glyph.
-    """
+    """A picture as "svg" or "png", drawn apart from pyplot."""
     width, height = (_NARROW, picture.size[1] + 0.8) if narrow else picture.size
-    figure, file = Figure(figsize=(width, height), layout="constrained"), io.BytesIO()
-    figure.set_label("narrow" if narrow else "")
-    ax = picture.draw(ax=figure.subplots())
-    if picture.rows:
-        figure.set_size_inches(width, rows_size(ax.get_ylim()[0])[1] + 0.6 * narrow)
-    with _SETTINGS, mpl.rc_context(_SVG), warnings.catch_warnings(record=True) as seen:
-        warnings.filterwarnings("always", _NO_GLYPH)
+    with _DRAWING:
+        figure = Figure(figsize=(width, height), layout="constrained")
+        figure.set_label("narrow" if narrow else "")
+        ax = picture.draw(ax=figure.subplots())
+        if picture.rows:
+            figure.set_size_inches(width, rows_size(ax.get_ylim()[0])[1] + 0.6 * narrow)
+        if not (lacking := _lacking_glyphs(figure)):
+            return _saved(figure, kind)
+        if kind == "png":  # an SVG's text stays text, for the reader's own fonts
+            warn(
+                f"No installed font has {listed(lacking)}, so a figure shows boxes. Install one, "
+                f"such as Noto Sans, or write an .html report."
+            )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _NO_GLYPH)
+            return _saved(figure, kind)
+
+
+def _lacking_glyphs(figure: Figure) -> list[str]:
+    texts = (text.get_text() for text in figure.findobj(Text))
+    letters = {letter for text in texts for letter in text if not letter.isascii()}
+    for family in plain()["fontfamily"] if letters else ():
+        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+        letters = {letter for letter in letters if not font.get_char_index(ord(letter))}
+    return sorted(letters)
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    """Only our own settings are put back, so that another thread's changes stay."""
+    file, before = io.BytesIO(), {key: mpl.rcParams[key] for key in _SVG}
+    mpl.rcParams.update(_SVG)
+    try:
         figure.savefig(
             file, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None
         )
-    if kind == "png" and any(re.match(_NO_GLYPH, str(each.message)) for each in seen):
-        warn(
-            "No installed font has some characters of your labels, so a figure shows boxes. "
-            "Install one, such as Noto Sans, or write an .html report."
-        )
+    finally:
+        mpl.rcParams.update(before)
     return file.getvalue()

@@ -1,0 +1,63 @@
+"""Times as checked numbers, in which round-off decides nothing."""
+
+import datetime
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survscore.errors import SurvscoreError, listed, which_rows
+from survscore.inputs.columns import Column
+
+#: As shares of the median time: two times this close are tied, as with R's `timefix`; and one this
+#: close to a round number, as horizons are, is that number.
+_TIED, _ROUND = 1.5e-8, 1e-10
+_DIGITS, _MONTHS = 7, 12
+
+
+def checked_times(column: Column) -> np.ndarray:
+    """`exit - entry` is seldom exactly 5, and must tie with other fives and with that horizon."""
+    time = column.numbers().copy()
+    known = np.isfinite(time)
+    usual = float(np.median(time[known & (time > 0)])) if (known & (time > 0)).any() else 0.0
+    time[np.abs(time) <= _ROUND * usual] = 0
+    if (wrong := (time < 0) | np.isinf(time)).any():
+        raise SurvscoreError(
+            f"Column '{column.name}' has a negative or infinite time in {which_rows(wrong)}: "
+            f"{listed(time[wrong].tolist(), 3)}. Correct these rows or remove them."
+        )
+    distinct, position = np.unique(time[known], return_inverse=True)
+    # A tiny time is told from its neighbour on its own scale.
+    starts = np.diff(distinct, prepend=-np.inf) > _TIED * np.minimum(usual, 1000 * distinct)
+    time[known] = _rounded(distinct[starts], _ROUND * usual)[starts.cumsum() - 1][position]
+    return time
+
+
+def _rounded(time: np.ndarray, tolerance: float) -> np.ndarray:
+    """Short decimals, and months counted in years."""
+    power = _DIGITS - 1 - np.floor(np.log10(np.where(time > 0, time, 1)))
+    rounded = time
+    for scale in (_MONTHS, 10.0 ** np.clip(power, 0, 22)):
+        nearest = np.round(np.minimum(time, 1e15) * scale) / scale
+        rounded = np.where(
+            np.abs(nearest - time) <= np.minimum(tolerance, 1e-9 * time), nearest, rounded
+        )
+    return rounded
+
+
+def is_duration(values: Any) -> bool:
+    """Whether one value, or any of several, is a `Timedelta` or the like."""
+    if getattr(getattr(values, "dtype", None), "kind", "O") != "O":
+        return bool(values.dtype.kind == "m")
+    entries = values if pd.api.types.is_list_like(values) else [values]
+    return any(isinstance(entry, datetime.timedelta | np.timedelta64) for entry in entries)
+
+
+def check_durations(name: str, value: Any, in_days: bool) -> None:
+    """A duration counts in days, which is right only if the follow-up does too."""
+    if not in_days and not isinstance(value, Iterator) and is_duration(value):
+        raise SurvscoreError(
+            f"{name} is a duration, but follow-up was given as numbers, whose unit is unknown. "
+            f"Give {name} as numbers in that unit."
+        )
