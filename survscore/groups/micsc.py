@@ -13,7 +13,7 @@ from survscore.hinge.path import (
     paths_of,
     solve_path,
 )
-from survscore.hinge.program import Program, Setting, on_scale
+from survscore.hinge.program import Program, Setting, Solution, on_scale
 from survscore.inputs.options import ICSc, Options, Run
 from survscore.inputs.sample import Sample
 from survscore.intervals.matrix import IntervalMatrix, staircase
@@ -40,11 +40,11 @@ class _Problem:
         self.program = Program(x, outcome, np.ones(size - 1))
         self.solver = SOLVERS[given.solver if given else "chain"](self.program)
 
-    def solve(self, setting: Setting) -> tuple[list[int], float]:
-        """The grouping before any merge, and the objective."""
+    def solve(self, setting: Setting) -> tuple[list[int], Solution]:
+        """The grouping before any merge, and the solution behind it."""
         size = self.levels.size
         (solution,) = solve_path(self.solver, [setting], np.ones(size - 1), self.growth)
-        return (size - 1 - np.flatnonzero(solution.steps))[::-1].tolist(), solution.objective
+        return (size - 1 - np.flatnonzero(solution.steps))[::-1].tolist(), solution
 
     def tidied(self, starts: list[int], max_groups: int) -> list[int]:
         """With small groups merged and, unless the user named the settings, close ones too."""
@@ -74,9 +74,9 @@ def fit_micsc(
     n_groups, loss = np.array([len(t.starts) + 1 for t in tried]), np.array([t.loss for t in tried])
     chosen = int(np.lexsort((loss, n_groups, loss > loss.min() + CLOSE))[0])
     setting, starts, _ = tried[chosen]
-    unmerged, objective = problem.solve(setting)
+    unmerged, solution = problem.solve(setting)
     _, merges = problem.levels.merged(unmerged, options.max_groups, options.min_group_events)
-    search = Search(setting._asdict(), None, objective)
+    search = Search(setting._asdict(), None, solution.objective)
     if options.method is None:  # there was no step 1, so this is the search that the user sees
         plan, settings = Plan.of(sample, options), [candidate.setting for candidate in tried]
         scores = plan.scores(partial(_held_out_groups, pose, settings), Run())
@@ -92,14 +92,16 @@ def _distinct_groupings(problem: _Problem) -> list[_Candidate]:
     tried = []
     for path in paths_of(icsc, problem.program, _RATIO, _LENGTH, problem.growth):
         found: dict[tuple[int, ...], list[Setting]] = {}
+        before, tidied = None, list[int]()
         for setting in path:
             unmerged = problem.solve(setting)[0]
-            found.setdefault(tuple(problem.tidied(unmerged, most)), []).append(setting)
-            large, _ = problem.levels.merged(
-                unmerged, len(unmerged) + 1, problem.options.min_group_events
-            )
-            if len(large) >= most and not icsc.mu:
-                break
+            again, before = unmerged == before, unmerged
+            tidied = tidied if again else problem.tidied(unmerged, most)
+            found.setdefault(tuple(tidied), []).append(setting)
+            if not (again or icsc.mu) and len(unmerged) >= most:
+                fewest = problem.options.min_group_events
+                if len(problem.levels.merged(unmerged, len(unmerged) + 1, fewest)[0]) >= most:
+                    break
         for starts, same in found.items():
             tried.append(
                 _Candidate(same[len(same) // 2], [*starts], problem.levels.cost([*starts]))

@@ -13,22 +13,20 @@ from survscore.hinge.program import Program, Setting, Solution
 class ChainSolver:
     def __init__(self, program: Program) -> None:
         self.program = program
-        level = program.x.cells[:, 0]
-        self._heights, height = np.unique(program.y, return_inverse=True)
-        self._size = program.x.n_steps + 1
-        self._cell = height * self._size + level
+        self._heights, self._height = np.unique(program.y, return_inverse=True)
+        self._order = np.argsort(self._height, kind="stable")
         self._quantile = np.nan
-        self._slopes = np.empty(0)
+        self._slopes = np.empty((len(self._heights), program.x.n_steps + 2))
 
     def _tabulate(self, quantile: float) -> None:
         """`slopes[c, k]`: the loss's slope, over 2 mu, when levels >= k rise past height c."""
-        shape = (len(self._heights), self._size)
-        mass = self.program.outcome.mass
+        from survscore.hinge.compiled import fill_slopes
+
+        mass, level, order = self.program.outcome.mass, self.program.x.cells[:, 0], self._order
         passing = mass * (quantile + (1 - quantile) * self.program.event)
-        slopes = np.bincount(self._cell, passing, shape[0] * shape[1]).reshape(shape).cumsum(axis=0)
-        slopes -= quantile * np.bincount(self.program.x.cells[:, 0], mass, self._size)
-        self._slopes = np.zeros((shape[0], self._size + 1))
-        self._slopes[:, :-1] = slopes[:, ::-1].cumsum(axis=1)[:, ::-1]
+        pull = quantile * np.bincount(level, mass, self._slopes.shape[1])
+        start = -pull[::-1].cumsum()[::-1]
+        fill_slopes(self._slopes, start, self._height[order], level[order], passing[order])
         self._quantile = quantile
 
     def solve(self, setting: Setting, chi: np.ndarray) -> Solution:

@@ -25,3 +25,19 @@ def chain_heights(slopes: np.ndarray, penalty: np.ndarray) -> np.ndarray:
                 low = middle + 1
         heights[level] = low
     return heights
+
+
+@compiled
+def fill_slopes(
+    slopes: np.ndarray,
+    start: np.ndarray,
+    height: np.ndarray,
+    level: np.ndarray,
+    passing: np.ndarray,
+) -> None:
+    """From `start`, each patient by `height` adds `passing` to the columns up to `level`."""
+    for patient in range(len(height)):
+        for k in range(level[patient] + 1):
+            start[k] += passing[patient]
+        for k in range(len(start)):
+            slopes[height[patient], k] = start[k]

@@ -18,6 +18,7 @@ SOLVERS: dict[str, Callable[[Program], Solver]] = {
     "chain": ChainSolver,
 }
 _MEDIAN, _HIGH_QUANTILES = 0.5, (0.65, 0.8)
+_REACHED = 0.4  # if a smaller share ever has the event, hardly any group reaches its median
 _NEAR = 0.9  # a quantile above this share of the median would only repeat it
 #: A time scale is coarse if this share of the events, and this many, fall on one time.
 _COARSE_SHARE, _COARSE_EVENTS = 0.1, 10
@@ -32,7 +33,7 @@ def default_quantiles(outcome: FollowUp) -> tuple[float, ...]:
 
 
 def late_quantiles(outcome: FollowUp) -> tuple[float, ...]:
-    """The median time among those who will have the event, which a competing one rules out.
+    """The median; where most have a competing event, that of those who have the event itself.
 
     On a coarse time scale, very different patients share one median, so higher ones are tried too.
     """
@@ -40,7 +41,8 @@ def late_quantiles(outcome: FollowUp) -> tuple[float, ...]:
     coarse = largest_tie >= max(_COARSE_SHARE * outcome.n_events, _COARSE_EVENTS)
     ever = outcome.event_rate / outcome.mean(~outcome.censored)
     quantiles = [_MEDIAN, *_HIGH_QUANTILES] if coarse else [_MEDIAN]
-    return tuple(max(round(ever * quantile, 3), 0.001) for quantile in quantiles)
+    reach = ever if ever < _REACHED else 1.0
+    return tuple(max(round(reach * quantile, 3), 0.001) for quantile in quantiles)
 
 
 def paths_of(

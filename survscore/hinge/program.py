@@ -9,8 +9,9 @@ where j is i's nearest earlier event (eq. 2) and q = 0.5 is the paper. Each pati
 weighted, a neighbour's by both weights, and each stratum has its own intercept.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -32,8 +33,14 @@ class Setting(NamedTuple):
 
 
 class Solution(NamedTuple):
+    """Most solutions are never asked for their objective, which costs a pass over the patients."""
+
     steps: np.ndarray
-    objective: float
+    evaluate: Callable[[], float]
+
+    @property
+    def objective(self) -> float:
+        return self.evaluate()
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +74,13 @@ class Program:
     def solution(
         self, steps: np.ndarray, intercepts: np.ndarray, setting: Setting, chi: np.ndarray
     ) -> Solution:
-        """The objective at these steps. Solvers' specks of 1e-9 become exact zeros."""
+        """Solvers' specks of 1e-9 become exact zeros."""
+        objective = partial(self._objective, steps, intercepts, setting, chi)
+        return Solution(np.where(np.abs(steps) > self._speck, steps, 0.0), objective)
+
+    def _objective(
+        self, steps: np.ndarray, intercepts: np.ndarray, setting: Setting, chi: np.ndarray
+    ) -> float:
         residual = self.y - intercepts[self.outcome.stratum_number] - self.x.times(steps)
         under = np.maximum(residual, 0)
         loss = setting.quantile * under + (1 - setting.quantile) * self.event * (under - residual)
@@ -76,7 +89,7 @@ class Program:
             later, earlier = self.neighbours
             ranking = np.maximum(residual[later] - residual[earlier], 0)
             objective += setting.gamma * (self.neighbour_weight @ ranking)
-        return Solution(np.where(np.abs(steps) > self._speck, steps, 0.0), float(objective))
+        return float(objective)
 
     @cached_property
     def _speck(self) -> float:

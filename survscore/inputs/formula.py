@@ -1,6 +1,7 @@
 """A formula's two sides: the outcome, and the predictors with their markers."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -23,6 +24,7 @@ _CATEGORY_MARKERS: dict[str, Literal["nominal", "ordered"]] = {
 }
 _TRENDS = {"increasing": 1, "decreasing": -1}
 _DESIGN_MARKERS = ("strata", "adjust")
+_ONLY_SUMS = re.compile(r"(?:[f\d +()]|- f)*")
 _MARKERS = (*_CATEGORY_MARKERS, *_TRENDS, "keep", "cuts")
 
 
@@ -179,12 +181,20 @@ class _RightSide:
         self.spellings: dict[tuple[Any, ...], str] = {}
 
     def expand(self, node: Node) -> tuple[tuple[str, ...], ...]:
-        import formulaic
-
         algebra, _ = self.rewrite(node)
         names = {alias: name for name, alias in self.aliases.items()}
+        if _ONLY_SUMS.fullmatch(algebra):  # formulaic would take seconds over thousands of terms
+            terms: Any = {}
+            for sign, alias in re.findall(r"(- )?(f\d+)", algebra):
+                if sign:
+                    terms.pop(alias, None)
+                else:
+                    terms[alias] = (names[alias],)
+            return tuple(terms.values())
+        import formulaic
+
         try:
-            terms: Any = formulaic.Formula(algebra)
+            terms = formulaic.Formula(algebra)
         except formulaic.errors.FormulaicError as error:
             raise SurvscoreError(f"Cannot expand the terms {listed([node.text])}.") from error
         expanded = [tuple(names[f.expr] for f in t.factors if f.expr in names) for t in terms]
@@ -229,7 +239,7 @@ class _RightSide:
         if node.kind == "call" and node.value in _DESIGN_MARKERS:
             return "1", 0
         if node.text == ".":
-            names = [str(c) for c in self.table.columns if str(c) not in self.reserved]
+            names = [name for name in map(str, self.table.columns) if name not in self.reserved]
             self.check_size(len(names))
             if any("`" in name or not name for name in names):
                 raise SurvscoreError("A column's name is empty or has a back quote. Rename it.")

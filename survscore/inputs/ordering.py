@@ -7,6 +7,8 @@ import pandas as pd
 
 from survscore.inputs.sample import Sample
 
+_RANKED = 5_000  # rows; in more, ranking every column would take longer than an SVM's fit
+
 
 def in_content_order(sample: Sample) -> Sample:
     follow_up = sample.follow_up
@@ -21,13 +23,7 @@ def in_content_order(sample: Sample) -> Sample:
         columns.append((follow_up.stratum, True))
     content, prints = np.zeros(len(sample), dtype=np.uint64), []
     for values, nominal in columns:
-        distinct, rank = np.unique(values, return_inverse=True)
-        key = rank.astype(np.uint64)
-        if nominal or len(distinct) == 2:
-            # A level is known by its patients' outcomes, not by its name.
-            totals = np.zeros(len(distinct), dtype=np.uint64)
-            np.add.at(totals, rank, outcome_hash)
-            key = totals[rank]
+        key = _keys(values, nominal, outcome_hash)
         prints.append(_mixed(key + outcome_hash).sum())
         content += _mixed(key + prints[-1])
     sequence = np.argsort(np.array(prints[: len(sample.variables)]), kind="stable")
@@ -36,6 +32,22 @@ def in_content_order(sample: Sample) -> Sample:
     if follow_up.stratum is not None:
         follow_up = follow_up.within(pd.factorize(follow_up.stratum)[0])
     return replace(sample, follow_up=follow_up, sequence=tuple(sequence.tolist()))
+
+
+def _keys(values: np.ndarray, nominal: bool, outcome_hash: np.ndarray) -> np.ndarray:
+    """A number for each value, which a change of unit or of names leaves as it is if it can."""
+    if (
+        len(values) > _RANKED
+        and not nominal
+        and np.isin(values, [np.nanmin(values), np.nanmax(values)]).mean() < 0.5
+    ):
+        return pd.util.hash_array(values + 0.0)
+    distinct, rank = np.unique(values, return_inverse=True)
+    if not nominal and len(distinct) != 2:
+        return rank.astype(np.uint64)
+    totals = np.zeros(len(distinct), dtype=np.uint64)  # a level is known by its patients' outcomes
+    np.add.at(totals, rank, outcome_hash)
+    return totals[rank]
 
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:

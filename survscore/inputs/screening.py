@@ -132,6 +132,10 @@ def _reason_to_leave_out(
     variable: Variable, values: np.ndarray, seen: dict[bytes, str]
 ) -> str | None:
     """Why a variable cannot be a predictor. `seen` remembers the earlier ones by their pattern."""
+    if variable.is_number and not (
+        variable.domain.whole or variable.domain.values or np.isnan(values).all()
+    ):
+        return _repeated(variable, np.append(values, np.inf), seen)  # a measurement, of many values
     distinct, first, pattern = np.unique(values, return_index=True, return_inverse=True)
     if len(distinct) < 2:
         return "is constant"
@@ -148,8 +152,11 @@ def _reason_to_leave_out(
         if dense or (_IDENTIFIER.fullmatch(variable.name) and varied):
             return f"looks like an identifier (write I({variable.expression}) if it is not)"
     ordered = variable.domain.kind != "nominal" and len(distinct) > 2
-    signature = (np.append(values, np.inf) if ordered else first[pattern].astype(float)).tobytes()
-    twin = seen.setdefault(signature, variable.name)
+    return _repeated(variable, np.append(values, np.inf) if ordered else 1.0 * first[pattern], seen)
+
+
+def _repeated(variable: Variable, pattern: np.ndarray, seen: dict[bytes, str]) -> str | None:
+    twin = seen.setdefault(pattern.tobytes(), variable.name)
     return None if twin == variable.name else f"repeats '{twin}'"
 
 

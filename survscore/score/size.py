@@ -6,7 +6,7 @@ overrule either finding, but only by a wide margin, so which patients share one 
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -47,13 +47,14 @@ def choose_size(
     scores = plan.scores(partial(_held_out_totals, ladder, options.max_points), run)
     allowed = _allowed_by_signal(sizes_of(sample, options), scores, plan)
     last = int(np.flatnonzero(allowed)[-1])
-    totals = (rung.totals(plan.sample, options.max_points) for rung in rungs[: last + 1])
-    chi_squared = np.array([_twice_loglik(total, plan.sample) for total in totals])
-    for k in range(1, last):
-        gain = chi_squared[k] - chi_squared[k - 1]
-        ends = gain >= _LAST_STEP and chi_squared[k:].max() - chi_squared[k] <= _REST
+    fit = cache(
+        lambda k: _twice_loglik(rungs[k].totals(plan.sample, options.max_points), plan.sample)
+    )
+    for k in range(last - 1, 0, -1):
+        if max(map(fit, range(k, last + 1))) - fit(k) > _REST:
+            break
         loss = scores[last] - scores[k]
-        if ends and loss.mean() - 2 * standard_error(loss) <= _EARNS:
+        if fit(k) - fit(k - 1) >= _LAST_STEP and loss.mean() - 2 * standard_error(loss) <= _EARNS:
             return scores, k
     return scores, last
 

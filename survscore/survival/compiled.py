@@ -144,3 +144,54 @@ def level_pairs(
         for other in range(size if before[i] else 0):
             counts[level[i], other] += as_partner[i] * passed[other]
     return counts
+
+
+@compiled
+def running_sums(values: np.ndarray, edges: np.ndarray, way: int) -> np.ndarray:
+    """Down (+1) or up (-1) each column of `values`, starting afresh at each of the `edges`."""
+    sums = np.empty(values.shape)
+    for column in range(values.shape[1]):
+        for part in range(len(edges) - 1):
+            total, row = 0.0, edges[part] if way > 0 else edges[part + 1] - 1
+            for _ in range(edges[part + 1] - edges[part]):
+                total += values[row, column]
+                sums[row, column] = total
+                row += way
+    return sums
+
+
+@compiled
+def efron_sums(
+    values: np.ndarray,
+    weight: np.ndarray,
+    edges: np.ndarray,
+    events: np.ndarray,
+    last: np.ndarray,
+    left_out: np.ndarray,
+) -> np.ndarray:
+    """For each event, the weighted sum of 1 and of `values` from its stratum's start to row `last`.
+
+    The events with the same last row are tied, and the share `left_out` of their sum is taken off.
+    """
+    width = values.shape[1]
+    sums, total, tied = np.empty((len(events), width + 1)), np.zeros(width + 1), np.zeros(width + 1)
+    event = 0
+    for part in range(len(edges) - 1):
+        total[:] = 0
+        for row in range(edges[part], edges[part + 1]):
+            total[0] += weight[row]
+            for k in range(width):
+                total[k + 1] += weight[row] * values[row, k]
+            stop = event
+            while stop < len(events) and last[stop] == row:
+                tied[0] += weight[events[stop]]
+                for k in range(width):
+                    tied[k + 1] += weight[events[stop]] * values[events[stop], k]
+                stop += 1
+            if stop > event:
+                for k in range(width + 1):
+                    for each in range(event, stop):
+                        sums[each, k] = total[k] - left_out[each] * tied[k]
+                    tied[k] = 0
+                event = stop
+    return sums

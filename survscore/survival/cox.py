@@ -7,7 +7,7 @@ Variances come from the information, or with sampling weights or competing event
 patient's influence, as in R's robust ones. Imputation adds to either by Rubin's rules.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -25,17 +25,20 @@ _SINGULAR = 1e-7  # information below this means a coefficient that runs off to 
 class _State:
     """The likelihood at one `coef`, for `z` in the order of the risk sets."""
 
-    def __init__(self, z: np.ndarray, sets: RiskSets, coef: np.ndarray) -> None:
-        index = z @ coef
+    def __init__(
+        self, z: np.ndarray, sets: RiskSets, observed: np.ndarray, coef: np.ndarray
+    ) -> None:
+        """`observed` is the weighted sum of `z` over the events."""
+        index = z.dot(coef)
         self.coef, self.shift = coef, index.max()
         index = np.maximum(index - self.shift, -300)  # so that exp neither overflows nor gives 0
         self.r = np.exp(index)
-        sums = sets.sums(self.r[:, None] * np.column_stack([np.ones(len(z)), z]))
+        sums = sets.sums(self.r, z)
         self.s0, self.mean = sums[:, 0], sums[:, 1:] / sums[:, :1]
-        own, terms = sets.weight[sets.events], sets.term_weight
+        terms = sets.term_weight
         self.jump = terms / self.s0
-        self.loglik = float(own @ index[sets.events] - terms @ np.log(self.s0))
-        self.gradient = own @ z[sets.events] - terms @ self.mean
+        self.loglik = float(observed @ coef - terms @ (self.shift + np.log(self.s0)))
+        self.gradient = observed - terms @ self.mean
         # The information sums the covariance of x at risk over the events. Its second moments are
         # added up by row, as r x x' times the hazard that the row met, which costs n and not n².
         self.expected = sets.weight * self.r * sets.exposure(self.jump[:, None])[:, 0]
@@ -52,8 +55,8 @@ class Regression:
         self._given = x, exits, ridge, start, stop
         self._sets = sets = RiskSets(exits, start, stop)
         self._robust = exits.weight is not None or bool(exits.competing.any())
-        x = x[sets.order]
-        self.found = len(sets.events) > 0 and not (np.ptp(x, axis=0) == 0).any()
+        x = np.ascontiguousarray(x, dtype=float).take(sets.order, axis=0)
+        self.found = len(sets.events) > 0 and all(np.ptp(column) for column in x.T)
         if self.found:
             self.centre = sets.share @ x / sets.share.sum()
             self._scale = np.sqrt(sets.share @ (x - self.centre) ** 2 / sets.share.sum())
@@ -62,7 +65,9 @@ class Regression:
 
     def _maximise(self, ridge: float) -> bool:
         """By Newton steps, halved until they gain."""
-        state = _State(self._z, self._sets, np.zeros(len(self._scale)))
+        events = self._sets.events
+        at = partial(_State, self._z, self._sets, self._sets.weight[events] @ self._z[events])
+        state = at(np.zeros(len(self._scale)))
         for _ in range(_NEWTON_STEPS):
             information, coef = state.information + self._prior, state.coef
             if (np.linalg.eigvalsh(information) < _SINGULAR).any():
@@ -73,7 +78,7 @@ class Regression:
                 return True
             current = state.loglik - ridge * coef @ coef / 2
             for _ in range(_HALVINGS):
-                state = _State(self._z, self._sets, coef + step)
+                state = at(coef + step)
                 reached = state.loglik - ridge * state.coef @ state.coef / 2
                 if reached >= current - 1e-10 * (1 + abs(current)):
                     break

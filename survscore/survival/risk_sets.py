@@ -5,8 +5,6 @@ competing event at T < t stays at risk with the weight G(t-) / G(T-). With d eve
 Efron's k-th sum, k = 0, ..., d - 1, leaves out k / d of each of them.
 """
 
-import itertools
-
 import numpy as np
 
 from survscore.survival.exits import Exits
@@ -28,7 +26,7 @@ class RiskSets:
         self.weight = exits.evidence[self.order]
         self.events = np.flatnonzero(own.event & (own.time <= stop))
         new_stratum = np.diff(self.stratum, prepend=-1) != 0
-        self._strata = list(itertools.pairwise([*np.flatnonzero(new_stratum), len(own)]))
+        self._edges = np.append(np.flatnonzero(new_stratum), len(own))
 
         # A run is the rows of one stratum with one time, and a tie is the events of one run.
         new_run = new_stratum | (np.diff(self.time, prepend=np.inf) != 0)
@@ -37,6 +35,7 @@ class RiskSets:
         self.starts, self.tie = np.flatnonzero(new_tie), new_tie.cumsum() - 1
         tie_run = run[self.events[self.starts]]
         self._last_at_risk = np.append(np.flatnonzero(new_run)[1:], len(own))[tie_run] - 1
+        self._last_of_event = self._last_at_risk[self.tie]
 
         # The rows of an imputed patient are parts of one event, and share its k.
         share = self.share[self.events]
@@ -51,18 +50,19 @@ class RiskSets:
             self.lingering = own.competing / self.uncensored
 
     def per_tie(self, per_event: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(per_event, self.starts) if len(self.starts) else per_event
+        untied = len(self.starts) == len(self.events)
+        return per_event if untied else np.add.reduceat(per_event, self.starts)
 
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """For each event, Efron's weighted sum of `values` (n, d)."""
-        values = self.weight[:, None] * values
-        at_risk = self._running(values, 1)[self._last_at_risk]
+    def sums(self, r: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """For each event, Efron's weighted sums of `r` and of `r` times each column of `z`."""
+        from survscore.survival.compiled import efron_sums
+
+        weight, last = self.weight * r, self._last_of_event
+        sums = efron_sums(z, weight, self._edges, self.events, last, self.k_over_d)
         if self.uncensored is not None:
-            lingering = self.lingering[:, None] * values
-            earlier = (self._running(lingering, -1) - lingering)[self._last_at_risk]
-            at_risk += self.uncensored[self._last_at_risk, None] * earlier
-        tied = self.per_tie(values[self.events])
-        return at_risk[self.tie] - self.k_over_d[:, None] * tied[self.tie]
+            lingering = (self.lingering * weight)[:, None] * np.column_stack([np.ones(len(z)), z])
+            sums += self.uncensored[last, None] * (self._running(lingering, -1) - lingering)[last]
+        return sums
 
     def exposure(self, per_event: np.ndarray, *, lingering: bool = True) -> np.ndarray:
         """For each row, the sum of `per_event` (events, d) over the risk sets that it is in.
@@ -72,7 +72,8 @@ class RiskSets:
         jumps = np.zeros((len(self.time), per_event.shape[1]))
         jumps[self._last_at_risk] = self.per_tie(per_event)
         exposure = self._running(jumps, -1)
-        exposure[self.events] -= self.per_tie(self.k_over_d[:, None] * per_event)[self.tie]
+        if len(self.starts) < len(self.events):
+            exposure[self.events] -= self.per_tie(self.k_over_d[:, None] * per_event)[self.tie]
         if self.uncensored is not None and lingering:
             jumps *= self.uncensored[:, None]
             exposure += self.lingering[:, None] * (self._running(jumps, 1) - jumps)
@@ -81,14 +82,13 @@ class RiskSets:
     def expected_events(self) -> np.ndarray:
         """Each row's Nelson-Aalen hazard, in the rows' first order. Ties get no correction."""
         self.k_over_d = np.zeros(len(self.events))
-        at_risk = self.sums(np.ones((len(self.time), 1)))
+        at_risk = self.sums(np.ones(len(self.time)), np.empty((len(self.time), 0)))
         expected = np.empty(len(self.time))
         expected[self.order] = self.exposure(self.term_weight[:, None] / at_risk)[:, 0]
         return expected
 
     def _running(self, values: np.ndarray, way: int) -> np.ndarray:
         """Running sums within each stratum: from its latest row (+1) or its earliest (-1)."""
-        sums = np.empty(values.shape)
-        for start, stop in self._strata:
-            np.cumsum(values[start:stop][::way], axis=0, out=sums[start:stop][::way])
-        return sums
+        from survscore.survival.compiled import running_sums
+
+        return running_sums(np.ascontiguousarray(values), self._edges, way)

@@ -76,10 +76,14 @@ def fit_machines(
         scaled = features
         features, pivots = factorised(kernel.between(scaled, scaled))
         support = scaled[pivots]
+    basis = None
+    if features.shape[1] > len(features):  # the weights lie in the span of the rows
+        basis, triangle = scipy.linalg.qr(features.T, mode="economic")
+        features = triangle.T
     problem = AllPairs if options.loss == "pairs" else Neighbours
     solver = problem(features, follow_up, options.rank_ratio)
     for alpha in alphas:
-        weights = solver.solve(alpha)
+        weights = solver.solve(alpha) if basis is None else basis @ solver.solve(alpha)
         if support is not None:
             weights = scipy.linalg.solve_triangular(
                 features[pivots], weights, trans="T", lower=True

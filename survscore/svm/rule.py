@@ -115,9 +115,8 @@ def learn_design(sample: Sample, svm: SvmOptions) -> Design:
     if not terms:
         raise SurvscoreError(f"No term is usable. {' '.join(sentences(sample.intake.cautions))}")
     if svm.kernel not in ("clinical", "precomputed"):
-        return Design.learn(
-            [v for v in variables if any(v.name in t for t in terms)], terms, sample.values
-        )
+        used = {name for term in terms for name in term}
+        return Design.learn([v for v in variables if v.name in used], terms, sample.values)
     if any(len(term) > 1 for term in terms):
         raise SurvscoreError(f"The {svm.kernel} kernel takes no interactions. Use I(a * b).")
     design = Design.plain(variables, sample.values)
