@@ -165,7 +165,31 @@ def real_studies() -> None:
     show(rows)
 
 
+def _noise_adds(seed: int) -> dict[str, float]:
+    data = ss.datasets.simulate(400, noise=1, seed=seed)
+    options = {"method": "pairs", "cv": 2, "grouping": [], "horizons": 3, "progress": False}
+    known, with_noise = (
+        ss.fit_ics(f"Surv(time, event) ~ age + nodes + stage{more}", data, **options)
+        for more in ("", " + noise1")
+    )
+    found = with_noise.cross_validate(against={"known": known}, cv=5, progress=False).differences
+    c, auc, brier = (
+        found[found["metric"] == name].iloc[0] for name in ("harrell_c", "auc", "brier")
+    )
+    return {
+        "by C": c["lower"] > 0,
+        "by AUC": auc["lower"] > 0,
+        "by Brier score": brier["upper"] < 0,
+    }
+
+
+def noise_marker() -> None:
+    """How often cross-validation shows a marker of pure noise to add to a score."""
+    show({"100 cohorts of 400": repeated(_noise_adds, 100)})
+
+
 if __name__ == "__main__":
-    for section in (competing_accuracy, competing_calibration, imputation, real_studies):
+    sections = competing_accuracy, competing_calibration, imputation, real_studies, noise_marker
+    for section in sections:
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             section()

@@ -1,5 +1,7 @@
 """Speed and memory, each beside its yardstick in the same run. Arguments choose sections."""
 
+from collections.abc import Callable
+
 from timing import seconds, show  # isort: skip
 
 import os
@@ -32,12 +34,12 @@ def one_cox() -> float:
 
 def fits() -> None:
     cox = one_cox()
-    show("Default fit on Rotterdam / one Cox fit", seconds(ROTTERDAM), cox, "<= 15 x")
+    show("Default fit on Rotterdam / one Cox fit", seconds(ROTTERDAM), cox, "<= 7 x")
     show(
         "pairs on Rotterdam / one Cox fit",
         seconds(partial(ROTTERDAM, method="pairs")),
         cox,
-        "<= 4 x",
+        "<= 1.5 x",
     )
 
 
@@ -51,16 +53,63 @@ def solvers() -> None:
     show("Tuned fit, dual / cvxpy", seconds(ROTTERDAM), primal, ">= 20 x faster", faster=True)
 
 
+def _with_designs(n: int) -> pd.DataFrame:
+    data = ss.datasets.simulate(n, noise=6)
+    return data.assign(centre=data.index % 3, other=(data["event"] == 0) & (data.index % 2 == 0))
+
+
+def _operations(n: int, folder: str) -> dict[str, Callable[[], object]]:
+    data, new = _with_designs(n), ss.datasets.simulate(n, noise=6, seed=1)
+    terms = "age + nodes + marker + stage + " + " + ".join(f"noise{k}" for k in range(1, 7))
+    formula, holed = (
+        f"Surv(time, event) ~ {terms}",
+        data.assign(age=data["age"].mask(data.index % 10 == 0)),
+    )
+    pairs = partial(ss.fit_ics, method="pairs", progress=False)
+    fit = pairs(formula, data)
+    return {
+        "Default fit": partial(ss.fit_ics, formula, data, progress=False),
+        "pairs": partial(pairs, formula, data),
+        "... with a competing event": partial(
+            pairs, f"Surv(time, event, competing = other) ~ {terms}", data
+        ),
+        "... with weights and adjust()": partial(
+            pairs, f"{formula} + adjust(centre)", data, weights="age"
+        ),
+        "... with 3 imputations": partial(pairs, formula, holed, missing="impute", imputations=3),
+        "fit_svm": partial(ss.fit_svm, formula, data, alpha=1),
+        "fit_groups": partial(ss.fit_groups, "Surv(time, event) ~ marker", data),
+        "predict": partial(fit.predict, new, by="points"),
+        "validate, with a rival": partial(fit.validate, new, against="marker", subgroups="stage"),
+        "compare_cox": partial(fit.compare_cox, new),
+        "cross_validate by centre": partial(fit.cross_validate, "centre", progress=False),
+        "One bootstrap refit": partial(fit.bootstrap, 1, progress=False),
+        "recalibrate": partial(fit.recalibrate, new),
+        "report": partial(fit.report, f"{folder}/report.html", comparison=False),
+    }
+
+
 def rows() -> None:
-    for method in ("icsc", "pairs"):
-        spent = {}
-        for n in (3_000, 30_000, 300_000):
-            fit = partial(ss.fit_ics, EVERYTHING, ss.datasets.simulate(n, noise=6), progress=False)
-            spent[n] = seconds(partial(fit, method=method), 2)
-            if n > 3_000:
-                show(f"{method}, {n:,} rows / {n // 10:,}", spent[n], spent[n // 10], "<= 13 x")
+    with tempfile.TemporaryDirectory() as folder:
+        fewer = {k: seconds(work, 2) for k, work in _operations(30_000, folder).items()}
+        for name, work in _operations(300_000, folder).items():
+            show(f"{name}, 300,000 rows / 30,000", seconds(work, 1), fewer[name], "<= 13 x")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"| Peak memory of this process | {peak:.2f} GB | | | < 2 GB |")
+
+
+def designs() -> None:
+    data = _with_designs(3_000).drop(columns="centre")
+    holed = data.assign(
+        **{k: data[k].mask(data.index % m == 0) for k, m in (("age", 7), ("stage", 9))}
+    )
+    for method in ("icsc", "pairs"):
+        fit = partial(ss.fit_ics, method=method, progress=False)
+        plain = seconds(partial(fit, f"{EVERYTHING} - other", data))
+        competing = seconds(partial(fit, "Surv(time, event, competing = other) ~ .", data))
+        show(f"{method} with a competing event / without", competing, plain, "<= 1.5 x")
+        imputed = seconds(partial(fit, f"{EVERYTHING} - other", holed, missing="impute"), 1)
+        show(f"{method} with 20 imputations / complete", imputed, plain, "<= 20 x")
 
 
 def columns() -> None:
@@ -92,27 +141,30 @@ def predictions() -> None:
 
 
 def svm() -> None:
-    def cohort(n: int) -> tuple[np.ndarray, np.ndarray]:
+    cases = [
+        (1_000, 10, "linear", 1),
+        (10_000, 10, "linear", 4),
+        (100_000, 10, "linear", 10),
+        (100, 4_990, "linear", 1),
+        (1_000, 10, "rbf", 10),
+    ]
+    for n, width, kernel, target in cases:
         rng = np.random.default_rng(0)
-        x = rng.normal(size=(n, 10))
-        failure, censoring = (
-            rng.exponential(np.exp(-x @ np.linspace(0, 0.5, 10))),
-            rng.exponential(2, n),
-        )
-        return x, Surv.from_arrays(failure < censoring, np.minimum(failure, censoring))
-
-    for n, kernel in [(1_000, "linear"), (10_000, "linear"), (100_000, "linear"), (1_000, "rbf")]:
-        x, y = cohort(n)
+        x = rng.normal(size=(n, width))
+        failure = rng.exponential(np.exp(-x[:, :10] @ np.linspace(0, 0.5, 10)))
+        censoring = rng.exponential(2, n)
+        y = Surv.from_arrays(failure < censoring, np.minimum(failure, censoring))
         peer = FastSurvivalSVM() if kernel == "linear" else FastKernelSurvivalSVM(kernel=kernel)
-        ours = seconds(partial(SurvivalSVM(kernel=kernel).fit, x, y), 5)
-        theirs = seconds(
-            partial(peer.set_params(random_state=0).fit, x, y), 3 if n <= 10_000 else 1
-        )
-        target = f">= {30 if kernel == 'linear' else 10} x faster"
-        show(f"{kernel} SVM, {n:,} rows / scikit-survival", ours, theirs, target, faster=True)
+        repeats = 5 if n * width <= 10**6 / 2 and kernel == "linear" else 1
+        theirs = seconds(partial(peer.set_params(random_state=0).fit, x, y), repeats)
         table = pd.DataFrame(x).add_prefix("x").assign(time=y["time"], event=y["event"])
-        whole = seconds(partial(ss.fit_svm, EVERYTHING, table, alpha=1, kernel=kernel, scale=False))
-        show("... with formula, groups and curves", whole, theirs, "", faster=True)
+        whole = seconds(
+            partial(ss.fit_svm, EVERYTHING, table, alpha=1, kernel=kernel, scale=False), 5
+        )
+        what = f"All of fit_svm, {kernel}, {n:,} x {width:,} / scikit-survival"
+        show(what, whole, theirs, f">= {target} x faster", faster=True)
+        bare = seconds(partial(SurvivalSVM(kernel=kernel).fit, x, y), 3)
+        show("... the estimator alone", bare, theirs, "", faster=True)
 
 
 def start_up() -> None:
@@ -140,7 +192,7 @@ def start_up() -> None:
 
 
 if __name__ == "__main__":
-    sections = [rows, fits, bootstrap, columns, predictions, svm, start_up, solvers]
+    sections = [rows, fits, designs, bootstrap, columns, predictions, svm, start_up, solvers]
     ROTTERDAM(method="pairs")  # load the compiled loops before anything is timed
     print("| Work / yardstick | survscore | Yardstick | Ratio | Target |\n|---|---|---|---|---|")
     for section in sections:

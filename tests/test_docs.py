@@ -63,7 +63,9 @@ def test_the_script(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "vignettes" / "breast_cancer.py"))
     printed = capsys.readouterr().out
-    assert "Points (more points mean higher risk)" in printed and "Comparison with Cox" in printed
+    assert (
+        "more points mean higher risk of recurrence" in printed and "Comparison with Cox" in printed
+    )
     assert plt.imread("breast_cancer.png").std() > 0
 
 

@@ -15,7 +15,12 @@ import pytest
 import survscore as ss
 from tests.oracles import figures_of
 
-LOOP = "from survscore.compiling import compiled\n@compiled\ndef twice(x):\n    return 2 * x\nprint(twice(2))\n"
+LOOP = """from survscore.compiling import compiled
+@compiled
+def twice(x):
+    return 2 * x
+print(twice(2))
+"""
 
 
 @pytest.fixture(scope="module")

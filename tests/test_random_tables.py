@@ -143,7 +143,7 @@ def stages_passed(seed, terms, folder):
     imputed = "completed tables" in " ".join(str(fit).split())
     assert fit.n + fit.n_dropped == len(table) and fit.groups["n"].sum() == fit.n
     check_curves(fit, table)
-    table = table.iloc[np.unique(fit._rows.row)]
+    table = table.iloc[np.unique(fit._rows.sample.row)]
     said = fit.predict(table, by="points")
     if not imputed:
         assert said.iloc[:, :2].notna().all().all()
@@ -180,7 +180,7 @@ def test_row_order_names_and_time_units_change_nothing(seed, method):
     except ss.SurvscoreError:
         reject()  # hypothesis draws another table, and fails if too few can be fitted
     second = ss.fit_ics("Surv(time, status) ~ .", other, method=method, cv=3)
-    used = np.sort(first._rows.row)
+    used = np.sort(first._rows.sample.row)
     pd.testing.assert_frame_equal(
         first.predict(table.loc[used])[["points", "group"]],
         second.predict(other.loc[used])[["points", "group"]],

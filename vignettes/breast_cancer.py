@@ -7,7 +7,12 @@ fit = ss.fit_ics(
     "Surv(years, event) ~ age + meno + size + grade + nodes + pgr + er + hormon",
     dev,
     horizons=[2, 5],
-).with_labels(units={"size": "mm", "pgr": "fmol/l"}, time="years")
+).with_labels(
+    units={"size": "mm", "pgr": "fmol/l"},
+    levels={"size": {"20-50": "21-50"}},
+    time="years",
+    event="recurrence or death",
+)
 
 print(fit, fit.compare_cox(test), sep="\n\n")
 fit.plot_survival().figure.savefig("breast_cancer.png", dpi=150)

@@ -1,6 +1,7 @@
 """Step 4, eq. 11-13: a least-squares SVM with an RBF kernel over (group, time)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -33,6 +34,7 @@ class LsSvm:
     def _bell(self, distance: np.ndarray) -> np.ndarray:
         return np.exp(-np.minimum((distance / self.width) ** 2 / 2, 60))
 
+    @cached_property
     def system(self) -> tuple[np.ndarray, np.ndarray]:
         """The matrix of eq. 12, and the rows that turn its unknowns into fitted values."""
         fitted = self.features(self.position)[self.known]
@@ -43,7 +45,7 @@ class LsSvm:
 
     def unconstrained(self, targets: np.ndarray) -> np.ndarray:
         """Eq. 12's [alpha, b] for each column of `targets` (inputs, k)."""
-        return np.linalg.solve(self.system()[0], np.vstack([targets, np.zeros(targets.shape[1])]))
+        return np.linalg.solve(self.system[0], np.vstack([targets, np.zeros(targets.shape[1])]))
 
     def constraints(self) -> tuple[np.ndarray, np.ndarray]:
         """`M G >= h`: G starts at 0, rises with time and with the group, and stays below 1."""
@@ -62,7 +64,7 @@ class LsSvm:
         As printed it is badly conditioned. With its residual r as the unknown it becomes
         `min |r|` subject to `A r >= c`, and the kernel's null space drops out of A.
         """
-        system, fitted = self.system()
+        system, fitted = self.system
         order, floor = self.constraints()
         right = np.append(target, 0)
         a = order @ np.linalg.solve(system.T, fitted.T).T

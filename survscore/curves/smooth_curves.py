@@ -1,7 +1,7 @@
 """Step 4 in practice: the grid, tuning by Hosmer-Lemeshow, and order at every time."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,7 +100,9 @@ def smooth_curves(
     rows = folds.tuning_rows(follow_up, seed, folds.TUNING_ROWS)
     part = follow_up.take(rows)
     fold = folds.assign_folds(part, cv, seed)
-    trials = [_Trial(grid, part, group[rows], fold == k, len(tables)) for k in np.unique(fold)]
+    members = [group[rows] == g for g in range(len(tables))]
+    parts = [(part.take(own), fold[own]) for own in members]
+    trials = (_Trial(grid, parts, k) for k in np.unique(fold))
     smoother = _tuned(candidates, target, error, trials, grid)
     weights = smoother.constrained(target[known], solver)
 
@@ -117,11 +119,10 @@ def smooth_curves(
 class _Trial:
     """One fold: the training curves on the grid, and the held-out risks at the horizons."""
 
-    def __init__(
-        self, grid: _Grid, follow_up: FollowUp, group: np.ndarray, out: np.ndarray, n_groups: int
-    ) -> None:
-        train = follow_up.take(~out).incidence_by(group[~out], n_groups, brief=True)
-        test = follow_up.take(out).incidence_by(group[out], n_groups, brief=True)
+    def __init__(self, grid: _Grid, groups: list[tuple[FollowUp, np.ndarray]], k: int) -> None:
+        """`groups` has each one's patients with their folds."""
+        train = [LifeTable.fit(own.take(fold != k), brief=True) for own, fold in groups]
+        test = [LifeTable.fit(own.take(fold == k), brief=True) for own, fold in groups]
         risks = grid.risks(lambda times: np.column_stack([km.carried(times) for km in train]))
         self.target = 1 - in_order(1 - risks, np.array([km.size + 1e-9 for km in train]))
         self.observed = 1 - np.column_stack([km.survival(grid.horizons) for km in test])
@@ -137,7 +138,7 @@ def _tuned(
     candidates: list[LsSvm],
     target: np.ndarray,
     error: np.ndarray,
-    trials: list[_Trial],
+    each_fold: Iterator[_Trial],
     grid: _Grid,
 ) -> LsSvm:
     """The smoothest that stays near the steps throughout, unless the folds clearly prefer another.
@@ -145,17 +146,24 @@ def _tuned(
     The statistic sees only the horizons, so alone it could accept a curve that is wrong elsewhere.
     """
     known = candidates[0].known
-    targets = np.column_stack([target[known], *(trial.target[known] for trial in trials)])
     slack = 2 * _SLACK * np.sqrt(np.abs(target * (1 - target)))
     errors = np.where(np.isin(grid.times, grid.horizons), _ERRORS_AT_HORIZON, _ERRORS_ELSEWHERE)
     allowed = (slack + error * errors[:, None])[known]
-    excess, statistics = [], []
+    near, least = list[LsSvm](), np.inf
     for smoother in candidates:
-        weights = smoother.unconstrained(targets)
-        excess.append(max(round((np.abs(weights[:-1, 0] / smoother.gamma) - allowed).max(), 9), 0))
-        predicted = smoother.features(grid.position(grid.horizons)) @ weights[:, 1:]
+        residuals = smoother.unconstrained(target[known][:, None])[:-1, 0] / smoother.gamma
+        excess = max(round((np.abs(residuals) - allowed).max(), 9), 0)
+        near = [smoother] if excess < least else near + [smoother] * int(excess == least)
+        least = min(least, excess)
+    trials = list(each_fold) if len(near) > 1 else []
+    if len(trials) < 2:
+        return near[0]
+    targets, statistics = np.column_stack([trial.target[known] for trial in trials]), []
+    for smoother in near:
+        predicted = smoother.features(grid.position(grid.horizons)) @ smoother.unconstrained(
+            targets
+        )
         statistics.append([t.hosmer_lemeshow(predicted[..., k]) for k, t in enumerate(trials)])
-    near = np.flatnonzero(np.array(excess) == min(excess))
-    gain = np.array(statistics)[near[0]] - np.array(statistics)[near]
-    proven = gain.mean(axis=1) - _CLEAR * standard_error(gain) if len(trials) > 1 else 0 * near
-    return candidates[near[proven.round(6).argmax()]]
+    gain = statistics[0] - np.array(statistics)
+    proven = gain.mean(axis=1) - _CLEAR * standard_error(gain)
+    return near[proven.round(6).argmax()]

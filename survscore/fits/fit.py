@@ -303,7 +303,7 @@ class Fit(Contender):
         )
         patients, basis = self._read(new, options, outcome, basis)
         times, names = (
-            horizons_for(times, self.horizons, rivals),
+            self._horizons(times, rivals.items()),
             checks.texts("subgroups", subgroups),
         )
         return validate(self._fit, Request(patients, times, basis, names, rivals, str(cohort)))

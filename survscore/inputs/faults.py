@@ -30,7 +30,7 @@ _HIGH_CODES = (
     99999,
 )
 _LOW_CODES = (-1, -2, -3, -7, -8, -9, -77, -88, -98, -99, -888, -998, -999, -9999)
-_CODES = np.array(_HIGH_CODES + _LOW_CODES)
+_CODES = _HIGH_CODES + _LOW_CODES
 #: A code stands apart if `_SPIKE` patients have it this many spans beyond all others, or one does
 #: that many. Among real values it must be `_TOWERING` times as common as any of its neighbours.
 _APART, _FAR_APART, _SPIKE, _TOWERING, _NEIGHBOURS = 0.5, 3.0, 3, 10, 5
@@ -46,7 +46,10 @@ _LOPSIDED, _ERRORS = 0.15, 4
 
 def missing_codes(column: Column) -> Iterator[Caution]:
     """Numbers such as 99 or -9 that stand apart from the real ones."""
-    if column.kind != "number" or not (column.values[:, None] == _CODES).any():
+    tenths = 10 * column.values  # few values of a measurement are as short as a code
+    if column.kind != "number" or set(column.values[tenths == np.rint(tenths)].tolist()).isdisjoint(
+        _CODES
+    ):
         return
     values, counts = np.unique(column.values[~np.isnan(column.values)], return_counts=True)
     coded = np.isin(values, _CODES)
@@ -87,7 +90,7 @@ def repeated_patients(
     """`outcome` is the time and status of the `kept` rows, and `predictors` their values."""
     time, status = outcome
     advice = "If they are the same patients, as after a merge, keep one row of each."
-    who = _row_keys([np.zeros(len(time)), *predictors[:_COLUMNS]])
+    who = _row_keys(predictors[:_COLUMNS] or [status])
     for name in table.columns[~table.columns.duplicated(keep=False)]:
         if _PATIENT.fullmatch(str(name)) and pd.api.types.infer_dtype(table[name]) != "mixed":
             codes = pd.factorize(table[name][kept])[0]

@@ -33,7 +33,8 @@ def mirrors_of_outcome(
 
 def _mirrors(values: np.ndarray, nominal: bool, follow_up: FollowUp) -> bool:
     event, n_events = follow_up.event, follow_up.n_events
-    distinct, level = np.unique(values, return_inverse=True)  # missing is a level of its own
+    distinct = np.unique(values)  # missing is a level of its own
+    level = np.searchsorted(distinct, values)
     counts, events = np.bincount(level), np.bincount(level, event)
     if not nominal and len(distinct) > 2:
         known = ~np.isnan(values)

@@ -232,7 +232,7 @@ def decoded_status(column: Column, expected_code: int = 1) -> tuple[np.ndarray, 
         raise SurvscoreError(
             f"Column '{column.name}' has the values {column.tally()}, so the event is ambiguous. "
             f"Say which one it is, by comparing the column with it: == and the value, inside "
-            f"Surv(). If another is an event that rules it out, name that one as competing."
+            f"Surv(). If another is an event that rules it out, add competing = for that one."
         )
     code = 2 if 2 in keys else 1 if 0 in keys or column.kind == "logical" else expected_code
     return column.numbers() - (code - 1), code

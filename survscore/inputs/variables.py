@@ -13,7 +13,7 @@ from survscore.inputs.syntax import parse
 
 #: Each variable's values by name: numbers, or positions in its levels; NaN where missing.
 Values = dict[str, np.ndarray]
-_FAR = 1.5  # spans beyond the development range; skewed markers often reach less than that
+_FAR = 3  # spans beyond the development range, which even a skewed marker seldom reaches
 _SCALE = 12  # the most values of a number that is a scale, such as Karnofsky's
 
 
@@ -40,7 +40,8 @@ class Domain:
         values = column.values[~np.isnan(column.values)]
         if not len(values):
             return cls("number")
-        whole, distinct = bool((values == np.round(values)).all()), pd.unique(values)
+        whole, distinct = bool((values == np.round(values)).all()), pd.unique(values[: 4 * _SCALE])
+        distinct = distinct if len(distinct) > _SCALE else pd.unique(values)
         few = tuple(sorted(distinct.tolist())) if len(distinct) <= _SCALE else ()
         return cls("number", (), float(values.min()), float(values.max()), whole, few)
 

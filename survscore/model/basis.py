@@ -30,7 +30,7 @@ def basis_of(
 
 
 def _shared(training: Patients, new: Patients) -> float:
-    """About how many patients are in both, by their outcome and predictors or by whole rows."""
+    """About how many patients are in both, by their outcome, predictors and identifiers."""
     old, here = training.sample.as_observed(), new.sample.as_observed()
     pairs = [(old.follow_up.time, here.follow_up.time)]
     pairs += [(old.follow_up.status, here.follow_up.status)]
@@ -39,33 +39,45 @@ def _shared(training: Patients, new: Patients) -> float:
     narrow = [
         np.concatenate(pair).clip(-1e30, 1e30).astype(np.float32) for pair in pairs[:_COLUMNS]
     ]
-    wide = list(narrow)
+    key = _keys(narrow)
+    found = [_matches(key, len(old))]
     tables = training.tables[0], new.tables[0]
     first, second = ({str(c) for c in t.columns[~t.columns.duplicated(keep=False)]} for t in tables)
-    for name in sorted(first & second)[:_COLUMNS]:
-        parts = (
-            find_column(tables[0], name).iloc[old.row],
-            find_column(tables[1], name).iloc[here.row],
-        )
-        if all(pd.api.types.infer_dtype(part) in _PLAIN for part in parts):
-            wide.append(np.concatenate([part.to_numpy() for part in parts]))
-    return max(_matches(columns, len(old)) for columns in (narrow, wide))
+    for name in sorted(first & second)[:_COLUMNS]:  # in a coarse table only an identifier can tell
+        before, after = find_column(tables[0], name).iloc[old.row], find_column(tables[1], name)
+        plain = all(pd.api.types.infer_dtype(part) in _PLAIN for part in (before, after))
+        if plain and not any(found) and before.is_unique:
+            # Two studies may both number their patients from 1, so shifted numbers show chance.
+            rows = np.sort(here.row)
+            shifted = np.roll(rows, 1)[np.searchsorted(rows, here.row)]
+            own, others = (
+                _keys([key, np.concatenate([before.to_numpy(), after.to_numpy()[each]])])
+                for each in (here.row, shifted)
+            )
+            found.append(
+                _matches(own, len(old), np.isin(others[len(old) :], others[: len(old)]).sum())
+            )
+    return max(found)
 
 
-def _matches(columns: list[np.ndarray], n_old: int) -> float:
-    """Each column has the `n_old` training rows first. Only rows unique among those can tell.
+def _keys(columns: list[np.ndarray]) -> np.ndarray:
+    """The same number for rows that are equal in all the columns."""
+    key = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        key = pd.factorize(key * len(key) + pd.factorize(column, use_na_sentinel=False)[0])[0]
+    return key
+
+
+def _matches(key: np.ndarray, n_old: int, by_chance: float = 0) -> float:
+    """`key` has the `n_old` training rows first. Only rows unique among those can tell.
 
     A stranger matches one of them by chance about as often as a training row has exactly one twin
     (Good and Turing).
     """
-    key = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        codes = pd.factorize(column, use_na_sentinel=False)[0]
-        key = pd.factorize(key * len(key) + codes)[0]
     old, new = (np.bincount(part, minlength=key.max() + 1) for part in np.split(key, [n_old]))
     hits, twins = int(((old == 1) & (new > 0)).sum()), 2 * (old == 2).sum()
-    by_chance = 2 * new.sum() * (twins + 0.25) / n_old
-    if not hits or scipy.special.gammainc(hits, by_chance) > _SELDOM:
+    by_chance += new.sum() * (twins + 0.25) / n_old
+    if not hits or scipy.special.gammainc(hits, 2 * by_chance) > _SELDOM:
         return 0
     return float(new[old == 1].sum() * n_old / (old == 1).sum())
 

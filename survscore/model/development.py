@@ -59,11 +59,7 @@ def describe(sample: Sample, variables: Sequence[Variable]) -> Cohort:
         seen = values[~np.isnan(values)]
         codes = domain.codes or domain.values or range(len(domain.levels))
         counts = tuple(int((seen == code).sum()) for code in codes)
-        quartiles = (
-            np.quantile(seen, [0.25, 0.5, 0.75]).tolist()
-            if len(seen) and variable.is_number
-            else []
-        )
+        quartiles = _quartiles(seen) if len(seen) and variable.is_number else []
         traits.append(Trait(variable.name, tuple(quartiles), counts, len(values) - len(seen)))
     follow_up, incomplete = sample.follow_up, np.isnan(list(sample.values.values())).any(axis=0)
     return Cohort(
@@ -75,6 +71,12 @@ def describe(sample: Sample, variables: Sequence[Variable]) -> Cohort:
         n_competing=follow_up.count(follow_up.competing) if follow_up.competes else None,
         n_imputed=int(np.sum(incomplete)) if imputed else 0,
     )
+
+
+def _quartiles(values: np.ndarray) -> list[float]:
+    """As `np.quantile` gives them, whose overhead would dominate on thousands of columns."""
+    ranks = np.array([0.25, 0.5, 0.75]) * (len(values) - 1)
+    return np.interp(ranks, np.arange(len(values)), np.sort(values)).tolist()
 
 
 def observed_by_group(tables: Sequence[LifeTable], times: np.ndarray) -> pd.DataFrame:

@@ -78,7 +78,7 @@ def calculator_page(fit: Developed, card: PointsRule, title: str, by: str, evide
         else "",
         groups=list(zip(w.group_ranges(fit), data["groups"], strict=True)),
         cohort=f"{counted(cohort.n, 'patient')}{f' ({labels.cohort})' * bool(labels.cohort)}",
-        events=f"{cohort.n_events:,} had {labels.the_event}",
+        events=counted(cohort.n_events, "event") + f" ({labels.event})" * bool(labels.event),
         evidence=evidence,
         cautions=sentences([c for c in fit.record.cautions if c.grave], labels.time),
     )

@@ -70,10 +70,9 @@ class Methods:
         record, labels = self.fit.record, self.fit.labels
         cohort, variables = record.cohort, record.intake.variables
         verb = "recalibrated" if record.origin == "recalibrated" else "developed"
+        events = counted(cohort.n_events, "event") + f" ({labels.event})" * bool(labels.event)
         size = f"{counted(cohort.n, 'patient')}{f' ({labels.cohort})' * bool(labels.cohort)}"
-        text = [
-            f"The model was {verb} on {size}, of whom {cohort.n_events:,} had {labels.the_event}."
-        ]
+        text = [f"The model was {verb} on {size} with {events}."]
         if cohort.n_dropped:
             text.append(f"Missing values excluded {counted(cohort.n_dropped, 'further row')}.")
         text += self._design()

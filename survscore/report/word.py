@@ -33,7 +33,7 @@ def as_word(title: str, blocks: Sequence[Block]) -> bytes:
     properties.title, properties.author, properties.comments = legible(title)[:255], "", ""
     document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
     document.add_heading(legible(title), 0)
-    for block in paged(blocks, width=92):
+    for block in paged(blocks, width=112):
         if isinstance(block, Heading):
             document.add_heading(legible(block.text), 1)
         elif isinstance(block, Paragraph):
@@ -54,7 +54,7 @@ def as_word(title: str, blocks: Sequence[Block]) -> bytes:
             _write(document.add_paragraph(), " ".join(block.notes), 8)
         else:
             shape = document.add_picture(io.BytesIO(rendered(block, "png")))
-            scale = min(0.85, Inches(8 if block.rows else 3.6) / shape.height)
+            scale = min(0.85, Inches(4.5 if block.rows else 3.4) / shape.height)
             shape.width, shape.height = int(shape.width * scale), int(shape.height * scale)
             document.paragraphs[-1].paragraph_format.keep_with_next = True
             document.add_paragraph(legible(block.caption), style="Caption")

@@ -104,7 +104,7 @@ class Document:
             *score.head(fit)[1:],
             *captioned(score.rule(fit), _development_cohort(fit)),
             headline.measures(fit, results),
-            Paragraph(evidence([*studies, *filter(None, [resampled])])),
+            *map(Paragraph, _unproven([*studies, *filter(None, [resampled])])),
             *cautions(grave, fit.labels.time),
         ]
 
@@ -143,22 +143,25 @@ def own(fit: Developed, study: Held) -> Held:
 
 def evidence(studies: Sequence[Validation | CrossValidation | Bootstrap]) -> str:
     """Whether a model was validated, and how, for someone who is about to rely on it."""
-    parts, independent = [], False
+    parts = []
     for study in studies:
-        c = study.metrics.iloc[0]
-        result = f"Harrell's C {w.with_limits(c['estimate'], c['lower'], c['upper'], w.two)}"
-        if isinstance(study, Bootstrap):
-            parts.append(f"Corrected by the bootstrap: {result}.")
-        else:
-            independent |= study._findings.basis in INDEPENDENT
-            parts.append(
-                f"{_name(study)}, {counted(study._findings.cohort.n, 'patient')}: {result}."
-            )
-    if not parts:
-        return (
+        rows = study.metrics.iloc[0], study.metrics[study.metrics["metric"] == "oe_ratio"].iloc[-1]
+        c, ratio = (w.with_limits(r["estimate"], r["lower"], r["upper"], w.two) for r in rows)
+        whose = "Corrected by the bootstrap"
+        if not isinstance(study, Bootstrap):
+            whose = f"{_name(study)}, {counted(study._findings.cohort.n, 'patient')}"
+        at = study._fit.labels.at(rows[1]["time"])
+        parts.append(f"{whose}: Harrell's C {c}; observed / expected risk {ratio} at {at}.")
+    return " ".join([*parts, *_unproven(studies)])
+
+
+def _unproven(studies: Sequence[Validation | CrossValidation | Bootstrap]) -> list[str]:
+    if not studies:
+        return [
             "This model is not validated here: its figures come from the patients it was made on."
-        )
-    return " ".join(parts) + " It is not validated here in other patients." * (not independent)
+        ]
+    new = any(isinstance(s, Validation) and s._findings.basis in INDEPENDENT for s in studies)
+    return [] if new else ["This model is not validated here in another cohort."]
 
 
 def _name(study: Validation | CrossValidation) -> str:

@@ -24,6 +24,8 @@ def sharpened(candidates: Candidates, choice: Choice) -> Choice:
 def _clearest_move(candidates: Candidates, choice: Choice) -> tuple[int, int] | None:
     """A step and the neighbour that should replace it, by a score test on the interval between."""
     x, heights = candidates.x, np.zeros(candidates.x.n_steps)
+    if all(len(candidates.coding.bins[v].thresholds) < 2 for v in x.variable[choice.steps]):
+        return None
     heights[choice.steps] = choice.heights
     follow_up = candidates.coding.follow_up
     hinge = follow_up.pairs.hinge(x.times(heights))

@@ -19,6 +19,7 @@ from survscore.survival.risk_sets import RiskSets
 SPLINE_KNOTS = (0.1, 0.5, 0.9)  # Harrell's quantiles for three knots
 _NEWTON_STEPS, _HALVINGS = 40, 30
 _CONVERGED = 1e-8  # the largest change in a standardised coefficient
+_ENOUGH_WITH_RIDGE = 1e-5  # which itself moves a coefficient by more
 _SINGULAR = 1e-7  # information below this means a coefficient that runs off to infinity
 
 
@@ -73,7 +74,7 @@ class Regression:
             if (np.linalg.eigvalsh(information) < _SINGULAR).any():
                 return False
             step = np.linalg.solve(information, state.gradient - ridge * coef)
-            if np.abs(step).max(initial=0) < _CONVERGED:
+            if np.abs(step).max(initial=0) < (_ENOUGH_WITH_RIDGE if ridge else _CONVERGED):
                 self._state, self.coef, self.loglik = state, coef / self._scale, state.loglik
                 return True
             current = state.loglik - ridge * coef @ coef / 2

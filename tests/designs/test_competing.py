@@ -60,6 +60,7 @@ def test_groups_curves_and_their_competing_events(fit):
     np.testing.assert_allclose(fit.summary().observed["risk"], observed.T.to_numpy().ravel())
 
 
+@pytest.mark.filterwarnings("ignore:The calculator can be misread")
 def test_nothing_is_called_what_it_is_not(fit, tmp_path):
     found, compared = fit.validate(NEW[:600]), fit.compare_cox(NEW[:600])
     parts = [
@@ -96,7 +97,8 @@ def test_nothing_is_called_what_it_is_not(fit, tmp_path):
 
 
 def test_the_curves_that_are_drawn_rise(fit):
-    smooth, steps = fit.plot_incidence().lines[:2]
+    lines = fit.plot_incidence().lines
+    smooth, steps = lines[0], next(line for line in lines if line.get_drawstyle() != "default")
     own = DATA[fit.predict(DATA)["group"] == 1]
     assert smooth.get_ydata()[0] == 0 and np.nanmin(np.diff(smooth.get_ydata())) >= 0
     assert steps.get_ydata()[9] == pytest.approx(

@@ -41,7 +41,7 @@ def test_everyone_is_kept_and_counted_once(fit):
 
 
 def test_imputed_values_can_occur_and_follow_the_other_columns(fit):
-    rows, data = fit._rows, holed(FULL)
+    rows, data = fit._rows.sample, holed(FULL)
     assert set(rows.values["marker"]) <= set(data["marker"])
     lost = data["grade"].isna().to_numpy()[rows.row]
     assert (rows.values["grade"] == FULL["grade"].cat.codes.to_numpy()[rows.row])[lost].mean() > 0.8
@@ -55,7 +55,7 @@ def test_a_nominal_level_is_imputed_without_an_order():
     )
     data["site"] = pd.Series(np.array(list("wxyz"))[site]).mask(data.index < 150)
     data["time"] = rng.exponential(size=600)
-    rows = ss.fit_svm("Surv(time) ~ .", data, alpha=1, missing="impute", imputations=3)._rows
+    rows = ss.fit_svm("Surv(time) ~ .", data, alpha=1, missing="impute", imputations=3)._rows.sample
     right = (rows.values["site"] == site[rows.row]) & (rows.row < 150)
     assert right @ rows.follow_up.share > 0.9 * 150
 
@@ -85,7 +85,7 @@ def test_tables_that_differ_in_nothing_that_counts_give_the_intervals_of_one():
     once, five = (
         ss.fit_groups("Surv(time, event) ~ age", d, grouping=[60]) for d in (data, tables)
     )
-    assert len(five._rows) == 1500
+    assert len(five._rows.sample) == 1500
     np.testing.assert_allclose(five.summary().groups, once.summary().groups, rtol=1e-6)
     np.testing.assert_allclose(five.summary().kaplan_meier, once.summary().kaplan_meier, rtol=1e-6)
     index = np.array([40.0, 80.0])
@@ -128,7 +128,7 @@ def test_each_refit_is_imputed_afresh_and_a_saved_fit_finds_its_rows(fit, tmp_pa
 def test_a_validation_says_how_much_the_outcome_helped(fit):
     new = holed(ss.datasets.simulate(400, noise=0, seed=1).assign(grade=FULL["grade"]))
     found = fit.validate(new)
-    assert found._cohort.n == 400 > fit.validate(new, missing="drop")._cohort.n
+    assert found._findings.cohort.n == 400 > fit.validate(new, missing="drop")._findings.cohort.n
     assert f"instead of {found.metrics['estimate'][0]:.3f}" in " ".join(found.cautions)
 
 

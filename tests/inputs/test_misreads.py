@@ -124,7 +124,7 @@ def test_a_status_is_never_guessed(fit, data):
         with pytest.raises(ss.SurvscoreError, match=listing) as error:
             fit(FORMULA, table)
         assert not re.search(r'== ["\d]', str(error.value))
-    with pytest.raises(ss.SurvscoreError, match="no events.*'0:LIVING' and '1:DECEASED'"):
+    with pytest.raises(ss.SurvscoreError, match=r"no events.*'0:LIVING' and '1:DECEASED'"):
         fit('Surv(years, event == "DECEASED") ~ age', words)
 
 

@@ -67,8 +67,8 @@ def test_the_coding_of_status_is_stated_and_kept(fitter, data, new):
 
 
 BAD_TABLE = {
-    "three statuses": ("status", 2, ["'status'", "0, 1 and 2", "status == 2"]),
-    "text status": ("status", "dead", ["'status'", 'status == "dead"']),
+    "three statuses": ("status", 2, ["'status'", "0 (159 rows), 1 (240 rows) and 2 (1 row)"]),
+    "text status": ("status", "dead", ["'status'", "'dead' (1 row)"]),
     "negative time": ("time", -1.0, ["'time'", "-1"]),
     "infinite time": ("time", np.inf, ["'time'", "infinite"]),
     "infinite number": ("age", np.inf, ["'age'", "infinite"]),
@@ -154,7 +154,7 @@ def test_constant_and_repeated_columns_are_named(same):
 
 def test_a_copy_of_the_time_is_named(fitter, data):
     fit = fitter("Surv(time, status) ~ .", data.assign(months=data["time"] * 12))
-    assert "'months' orders the patients almost exactly" in fit.cautions[0]
+    assert "'months' mirrors the outcome" in fit.cautions[0]
 
 
 def test_codes_that_read_as_one_number_are_not_merged(refused, data):

@@ -100,7 +100,7 @@ def test_observed_over_expected(cohort):
     ("arguments", "message"),
     [
         ((TIME, EVENT, RISK[:-1]), "one value per patient"),
-        ((TIME, EVENT, [*RISK[:-1], np.nan]), "'risk' has 1 missing"),
+        ((TIME, EVENT, [*RISK[:-1], np.nan]), "'risk' has a missing.* in 1 row"),
         ((TIME, EVENT, TIME), "probability of the event"),
         ((TIME, [0, 1, 2, 0, 1, 2], RISK), "ambiguous"),
         ((pd.Series(TIME), EVENT, pd.Series(RISK)[::-1]), "different orders"),

@@ -196,7 +196,8 @@ def test_the_report_loads_cleanly_and_hides_no_column(opened, tmp_path, nasty):
     assert all(word in page.inner_text("body") for word in NASTY)
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) == 8 and min(widths) > 0 and max(widths) <= 480
-    hidden = "[...document.querySelectorAll('html, .table')].filter(t => t.scrollWidth > t.clientWidth).map(t => t.innerText.slice(0, 50))"
+    hidden = """[...document.querySelectorAll('html, .table')]
+      .filter(t => t.scrollWidth > t.clientWidth).map(t => t.innerText.slice(0, 50))"""
     for width in (320, 390):
         page.set_viewport_size({"width": width, "height": 600})
         assert page.evaluate(hidden) == []

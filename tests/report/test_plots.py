@@ -26,7 +26,10 @@ def test_curves_steps_and_numbers_at_risk(pairs_fit, external, own_axes):
     ax = pairs_fit.plot_survival(external, ax=given)
     assert given in (ax, None) and "external" in ax.get_title()
     first = external[pairs_fit.predict(external)["group"] == 1]
-    smooth, steps = ax.lines[:2]
+    smooth, steps = (
+        ax.lines[0],
+        next(line for line in ax.lines if line.get_drawstyle() != "default"),
+    )
     np.testing.assert_allclose(
         smooth.get_ydata()[:50], pairs_fit.survival(smooth.get_xdata()[:50])[1]
     )
@@ -47,9 +50,9 @@ def test_calibration_and_decision_curves(pairs_fit, external):
     expected = found.calibration.query("time == 2")[["predicted", "observed"]]
     for ax in (pairs_fit.plot_calibration(external), found.plot_calibration("grouped", time=2)):
         np.testing.assert_allclose(ax.containers[0][0].get_xydata().astype(float), expected)
-    benefit = found.net_benefit.query("time == 5 and model == 'index'")["estimate"].to_numpy()
-    drawn = found.plot_decision().lines[0].get_ydata()
-    np.testing.assert_allclose(drawn, benefit[: len(drawn)])
+    benefit = found.net_benefit.query("time == 5 and model == 'index'")
+    drawn = dict(found.plot_decision().lines[0].get_xydata())
+    np.testing.assert_allclose(benefit["threshold"].map(drawn), benefit["estimate"])
     assert "external" in found.plot_calibration().get_title()
 
 

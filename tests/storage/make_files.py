@@ -12,6 +12,7 @@ from survscore.storage.saved import VERSION
 from tests.oracles import paper_table
 
 OUTCOME, QUICK = "Surv(rfstime / 365.25, status)", {"cv": 3, "max_groups": 3}
+RISKS = {"min_points": [None, -10], "max_points": [-11, None], "survival_5": [0.4, 0.7]}
 
 
 def patients():
@@ -32,6 +33,9 @@ def card():
 def pairs():
     terms = "increasing(log(nodes)) + keep(er) + factor(grade) + pr"
     fit = fitted(ss.fit_ics, terms, method="pairs", missing="category", direction="survival")
+    fit = fit.with_labels(
+        event="relapse", cohort="GBSG", groups={1: "low"}, ranges={"er": (0, None)}
+    )
     return fit.with_labels({"er": "Récepteur"}, levels={"pr": {"positive": "+"}}, time="years")
 
 
@@ -53,6 +57,9 @@ KINDS = {
     "card": card,
     "card_with_groups": lambda: fitted(ss.fit_groups, "1", score=card()),
     "recalibrated": lambda: pairs().recalibrate(patients()[1::4]),
+    "card_with_risks": lambda: ss.Scorecard.from_frame(
+        paper_table(), direction="survival", risks=RISKS
+    ),
     "designs": lambda: designed(ss.fit_ics, "log(nodes) + keep(er) + pr", method="pairs"),
     "designs_svm": lambda: designed(ss.fit_svm, "nodes + er", alpha=0.01),
 }

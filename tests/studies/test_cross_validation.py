@@ -76,7 +76,7 @@ def test_noise_is_not_flattered():
 
 
 def test_with_every_design_and_from_a_file(data, tmp_path):
-    table = data.assign(nodes=data["nodes"].mask(data.index % 9 == 0), arm=data["noise1"] > 0)
+    table = data.assign(nodes=data["nodes"].mask(data.index % 9 == 0), arm=data.index % 4 > 1)
     outcome = "Surv(time, event, competing = event == 0 & noise2 > 50)"
     options = {"weights": "w", "missing": "impute", "imputations": 2, **QUICK}
     fit = ss.fit_ics(f"{outcome} ~ age + nodes + strata(centre) + adjust(arm)", table, **options)

@@ -140,7 +140,9 @@ def _lacking_glyphs(figure: Figure) -> list[str]:
     texts = (text.get_text() for text in figure.findobj(Text))
     letters = {letter for text in texts for letter in text if not letter.isascii()}
     for family in plain()["fontfamily"] if letters else ():
-        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+        font = font_manager.get_font(
+            font_manager.findfont(font_manager.FontProperties(family=[family]))
+        )
         letters = {letter for letter in letters if not font.get_char_index(ord(letter))}
     return sorted(letters)
 
