@@ -50,11 +50,15 @@ def choose_size(
     fit = cache(
         lambda k: _twice_loglik(rungs[k].totals(plan.sample, options.max_points), plan.sample)
     )
-    for k in range(last - 1, 0, -1):
-        if max(map(fit, range(k, last + 1))) - fit(k) > _REST:
-            break
+    # Rounding makes the fit dip here and there, but no end lies below a size that is far worse.
+    first = next((k for k in range(last, 0, -1) if fit(last) - fit(k) > _LAST_STEP + _REST), 0)
+    for k in range(first + 1, last):
+        ends = (
+            fit(k) - fit(k - 1) >= _LAST_STEP
+            and max(map(fit, range(k, last + 1))) - fit(k) <= _REST
+        )
         loss = scores[last] - scores[k]
-        if fit(k) - fit(k - 1) >= _LAST_STEP and loss.mean() - 2 * standard_error(loss) <= _EARNS:
+        if ends and loss.mean() - 2 * standard_error(loss) <= _EARNS:
             return scores, k
     return scores, last
 

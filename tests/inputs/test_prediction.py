@@ -50,7 +50,7 @@ def test_a_row_never_depends_on_the_others(fit, new, by):
 
 def test_values_beyond_the_training_range(fit, new):
     with pytest.warns(ss.SurvscoreWarning, match="far outside"):
-        said = fit.predict(new.assign(age=150, nodes=1000, marker=0, stage="III"))
+        said = fit.predict(new.assign(age=1500, nodes=1000, marker=0, stage="III"))
     assert (said["group"] == len(fit.groups)).all() and said.notna().all().all()
     assert "outside the development range" in str(fit.validate(new.assign(age=new["age"] * 12)))
 

@@ -71,6 +71,7 @@ def test_labels_change_what_is_shown_and_nothing_else(pairs_fit, external):
         fit.with_labels({"aeg": "Age"})
 
 
+@pytest.mark.filterwarnings("ignore:No installed font")
 def test_a_word_report(nasty, tmp_path):
     fit, new = nasty
     document = docx.Document(fit.report(tmp_path / "report.docx", validation=new))

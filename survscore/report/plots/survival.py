@@ -155,6 +155,6 @@ def _at_risk_table(ax: Axes, ticks: np.ndarray, counts: list[np.ndarray], colour
         # Nothing else will make room for the table and the legend, so the axes give some up.
         box, (width, height) = ax.get_position(), figure.get_size_inches() * 72
         rise = min((_BELOW_AXIS - 25 + _ROW * len(counts)) / height, box.height / 2)
-        left, right = (min(points / width, box.width / 4) for points in (20, 70))
+        left, right = (min(points / width, box.width / 4) for points in (20, 95))
         ax.set_position((box.x0 + left, box.y0 + rise, box.width - left - right, box.height - rise))
         ax.set_in_layout(True)
