@@ -11,6 +11,7 @@ from survscore.inputs.syntax import Node, parse
 from survscore.inputs.variables import Domain, Variable
 from survscore.intervals.thresholds import roundest
 
+_ANY = 1e6  # no measurement is larger, or smaller than its inverse
 _RISING = ("I", "log", "log2", "log10", "log1p", "exp", "sqrt", "floor", "ceiling")
 
 
@@ -42,7 +43,15 @@ class Monotone:
         node = parse(variable.expression)
         if node.kind == "name" or not variable.is_number:
             return None
-        return cls.of(node, {source.name: source.domain for source in variable.sources})
+        if variable.sources:
+            return cls.of(node, {source.name: source.domain for source in variable.sources})
+        # A typed-in term comes with no range. Only one that is undefined below 0 may rule that out.
+        try:
+            _at(node, names_in(node)[0], np.array([-_ANY]))
+            low = -_ANY
+        except (SurvscoreError, KeyError):
+            low = 1 / _ANY
+        return cls.of(node, dict.fromkeys(names_in(node), Domain("number", (), low, _ANY)))
 
     def roundest(self, low: np.ndarray, target: np.ndarray, high: np.ndarray) -> np.ndarray:
         """In each window (low, high], the threshold that is roundest in the measured unit."""

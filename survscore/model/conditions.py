@@ -38,6 +38,13 @@ def item_name(item: Item, labels: Labels) -> str:
     return measured_name(item.variable, labels, item.thresholds)
 
 
+def measured_domain(item: Item) -> Domain:
+    variable = item.variable
+    if curve_of(variable, item.thresholds) is None:
+        return variable.domain
+    return variable.sources[0].domain if variable.sources else Domain("number")
+
+
 def curve_of(variable: Variable, thresholds: Sequence[float]) -> Monotone | None:
     """The way back to the measured column, if all the thresholds lie within its known range."""
     if (curve := Monotone.behind(variable)) is None:
@@ -61,7 +68,7 @@ def condition(item: Item, cells: list[int], labels: Labels) -> str:
         return _either([labels.level(name, domain.levels[k]) for k in cells])
     thresholds, rising = list(item.thresholds), True
     if curve := curve_of(item.variable, thresholds):
-        name, domain, rising = curve.column, item.variable.sources[0].domain, curve.way > 0
+        name, domain, rising = curve.column, measured_domain(item), curve.way > 0
         thresholds = sorted(_measured(curve, thresholds))
         cell = cell if rising else len(thresholds) - cell
         if domain.whole:

@@ -9,7 +9,9 @@ from survscore.caution import times_text
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs import checks
 from survscore.inputs.columns import Level, as_level, level_key
-from survscore.inputs.variables import Variable, sources_of
+from survscore.inputs.expressions import names_in
+from survscore.inputs.syntax import parse
+from survscore.inputs.variables import Domain, Variable, sources_of
 from survscore.intervals.text import number_text
 
 
@@ -68,7 +70,9 @@ class Labels:
     def updated(
         self, known: Sequence[Variable], variables: Any, units: Any, levels: Any
     ) -> "Labels":
-        domains = {entry.name: entry.domain for entry in sources_of(known)}
+        typed = [name for v in known if not v.sources for name in names_in(parse(v.expression))]
+        domains = dict.fromkeys(typed, Domain("number"))
+        domains.update({entry.name: entry.domain for entry in sources_of(known)})
         domains.update({variable.name: variable.domain for variable in known})
         variables, units, levels = (
             _mapping(part, list(domains)) for part in (variables, units, levels)

@@ -12,7 +12,7 @@ import pandas as pd
 
 import survscore as ss
 from tests.oracles import paper_table
-from tests.storage.make_files import patients
+from tests.storage.make_files import RISKS, patients
 
 OUTCOME = "Surv(rfstime, status)"
 TERMS = f"{OUTCOME} ~ nodes + pgr + factor(grade)"
@@ -69,7 +69,18 @@ def results():
     curves = ss.ordered_survival(data["rfstime"], data["status"], data["grade"], horizons=730)
     outcome = data["rfstime"], data["status"]
     x, y = data[["nodes", "pgr"]], data[["rfstime", "status"]]
+    competing = f"{OUTCOME[:-1]}, competing = status == 0 & pgr > 200)"
+    designed = ss.fit_ics(
+        f"{competing} ~ nodes + age + adjust(hormon)", data, method="pairs", **QUICK
+    )
+    published = ss.Scorecard.from_frame(paper_table(), direction="survival", risks=RISKS)
     return found | {
+        "designed": designed,
+        "designed.predict()": designed.predict(new, by="points"),
+        "designed.risk_table()": designed.risk_table(),
+        "pairs.cross_validate()": fits["pairs"].cross_validate("meno", against="nodes"),
+        "published.predict()": published.predict(new),
+        "sample_size()": ss.sample_size(r2=0.1, parameters=5, rate=0.1, horizon=2, follow_up=3),
         "pairs.explain()": fits["pairs"].explain(new.iloc[0]),
         "pairs.table()": fits["pairs"].table("points"),
         "curves": curves,
@@ -85,7 +96,17 @@ def results():
         "rotterdam_gbsg()": ss.datasets.rotterdam_gbsg()[0],
         **{
             f"{name}()": getattr(ss.datasets, name)()
-            for name in ("gbsg", "lung", "rotterdam", "simulate", "veteran")
+            for name in (
+                "gbsg",
+                "lung",
+                "rotterdam",
+                "simulate",
+                "veteran",
+                "mgus2",
+                "pbc",
+                "colon",
+                "nwtco",
+            )
         },
     }
 

@@ -55,6 +55,13 @@ def test_thresholds_that_are_round_on_another_scale_print_in_the_measured_unit()
     )
 
 
+def test_a_typed_in_term_prints_in_the_measured_unit_if_that_is_safe():
+    rows = {"lower": [None, np.log(2)] * 2, "upper": [np.log(2), None] * 2, "points": [0, 1] * 2}
+    card = ss.Scorecard.from_frame({"variable": ["log(bili)"] * 2 + ["I(z^2)"] * 2, **rows})
+    text = str(card.with_labels({"bili": "Bilirubin"}))
+    assert re.search(r"Bilirubin +< 2 ", text) and re.search(r"I\(z\^2\) +< 0.693", text)
+
+
 def test_rows_read_as_people_write_them():
     data = ss.datasets.pbc().dropna(subset="stage")
     options = {"method": "pairs", "max_steps": 1, "cv": 2}

@@ -13,7 +13,7 @@ from survscore.inputs.columns import Level
 from survscore.inputs.options import SvmOptions
 from survscore.intervals.text import number_text, range_text
 from survscore.model import frames
-from survscore.model.conditions import condition, curve_of, item_name
+from survscore.model.conditions import condition, item_name, measured_domain
 from survscore.model.labels import Labels
 from survscore.model.record import Developed, Tally
 from survscore.report import wording as w
@@ -147,8 +147,7 @@ def points(card: PointsRule, tallies: Sequence[Tally] | None, scale: Scale) -> G
     notes = [
         "Add up one row per variable." if card.items else "The score is empty: every total is 0."
     ]
-    ranged = [item.variable for item in card.items if len(item.thresholds) > 1]
-    whole = [(v.sources[0] if curve_of(v, ()) else v).domain.whole for v in ranged]
+    whole = [measured_domain(item).whole for item in card.items if len(item.thresholds) > 1]
     if not all(whole):
         notes.append('A row "a to < b" includes a and excludes b.')
     if any(whole):
