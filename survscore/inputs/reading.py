@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from survscore.caution import Caution, note, sentences
+from survscore.caution import Caution, sentences
 from survscore.errors import SurvscoreError, counted, listed
 from survscore.inputs import screening
 from survscore.inputs.columns import Column, find_column, read_column
@@ -167,7 +167,8 @@ def learn_sample(
                 raise SurvscoreError(
                     f"keep({variable.expression}) cannot be met: '{variable.name}' {reason}."
                 )
-            cautions.append(note(f"'{variable.name}' {reason}, so it was left out."))
+            text = f"'{variable.name}' {reason}, so it was left out."
+            cautions.append(Caution(text, grave=variable.name in empty))
             del values[variable.name]
     variables = [variable for variable in variables if variable.name in values]
     if not variables:

@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from survscore.errors import SurvscoreError
+from survscore.inputs import limits
 from survscore.inputs.options import PairsMethod, Run, ScoreOptions
 from survscore.inputs.sample import Sample
 from survscore.score.coding import Coding
@@ -22,6 +24,11 @@ PARTS = 20
 def fit_pairs(
     sample: Sample, _: PairsMethod, options: ScoreOptions, plan: Plan, run: Run
 ) -> tuple[Rounding, Search]:
+    if len(sample.variables) > limits.PAIRS_CANDIDATES:
+        raise SurvscoreError(
+            f"method='pairs' takes at most {limits.PAIRS_CANDIDATES:,} candidates, not "
+            f"{len(sample.variables):,}. Use fewer, or fit_svm."
+        )
     sizes = sizes_of(sample, options)
     ladder = partial(_ladder, options, with_missing(sample), sizes)
     rungs = ladder(sample)

@@ -159,3 +159,13 @@ def test_refusals():
         ss.fit_svm("Surv(time, event) ~ increasing(a)", numeric(50)[1])
     with pytest.raises(ss.SurvscoreError, match="not symmetric"):
         SurvivalSVM(kernel="precomputed").fit(np.tri(50), numeric(50)[1][["time", "event"]])
+
+
+def test_more_columns_than_rows_gives_the_optimum_of_all_the_columns():
+    rng = np.random.default_rng(0)
+    x, time = rng.normal(size=(15, 40)), rng.random(15)
+    table = pd.DataFrame(x).add_prefix("x").assign(time=time)
+    coef = ss.fit_svm("Surv(time) ~ .", table, alpha=0.1, scale=False).coef.to_numpy()
+    gaps = np.array([x[i] - x[j] for i in range(15) for j in range(15) if time[i] < time[j]])
+    gradient = coef - 0.1 * np.maximum(1 - gaps @ coef, 0) @ gaps
+    assert np.abs(gradient).max() < 1e-8 < np.abs(coef).max()
