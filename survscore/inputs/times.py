@@ -14,23 +14,27 @@ from survscore.inputs.columns import Column
 #: close to a round number, as horizons are, is that number.
 _TIED, _ROUND = 1.5e-8, 1e-10
 _DIGITS, _MONTHS = 7, 12
+_TENS = 10.0 ** np.arange(23)  # the powers that are exact
 
 
 def checked_times(column: Column) -> np.ndarray:
     """`exit - entry` is seldom exactly 5, and must tie with other fives and with that horizon."""
     time = column.numbers().copy()
-    known = np.isfinite(time)
-    usual = float(np.median(time[known & (time > 0)])) if (known & (time > 0)).any() else 0.0
+    positive = time[(time > 0) & (time < np.inf)]
+    usual = float(np.median(positive)) if len(positive) else 0.0
     time[np.abs(time) <= _ROUND * usual] = 0
     if (wrong := (time < 0) | np.isinf(time)).any():
         raise SurvscoreError(
             f"Column '{column.name}' has a negative or infinite time in {which_rows(wrong)}: "
             f"{listed(time[wrong].tolist(), 3)}. Correct these rows or remove them."
         )
-    distinct, position = np.unique(time[known], return_inverse=True)
+    distinct = np.unique(time[~np.isnan(time)])
     # A tiny time is told from its neighbour on its own scale.
     starts = np.diff(distinct, prepend=-np.inf) > _TIED * np.minimum(usual, 1000 * distinct)
-    time[known] = _rounded(distinct[starts], _ROUND * usual)[starts.cumsum() - 1][position]
+    tidied = _rounded(distinct[starts], _ROUND * usual)[starts.cumsum() - 1]
+    moved = tidied != distinct
+    position = pd.Index(distinct[moved]).get_indexer(time)
+    time[position >= 0] = tidied[moved][position[position >= 0]]
     return time
 
 
@@ -38,7 +42,7 @@ def _rounded(time: np.ndarray, tolerance: float) -> np.ndarray:
     """Short decimals, and months counted in years."""
     power = _DIGITS - 1 - np.floor(np.log10(np.where(time > 0, time, 1)))
     rounded = time
-    for scale in (_MONTHS, 10.0 ** np.clip(power, 0, 22)):
+    for scale in (_MONTHS, _TENS[np.clip(power, 0, len(_TENS) - 1).astype(np.intp)]):
         nearest = np.round(np.minimum(time, 1e15) * scale) / scale
         rounded = np.where(
             np.abs(nearest - time) <= np.minimum(tolerance, 1e-9 * time), nearest, rounded
