@@ -32,7 +32,7 @@ class Fit(Figures):
     `new` is always a table with the formula's columns: pandas, polars, a dict or one patient.
 
     Tables: "points" or "coefficients", "groups", "kaplan_meier", "hazard_ratios",
-    "discrimination", "risk".
+    "discrimination", "risk". With competing events, "observed" takes the place of "kaplan_meier".
     """
 
     def validate(
